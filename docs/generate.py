@@ -5,8 +5,8 @@ from typing import Dict, Iterable, Iterator
 from tf_ascend.base.files import write_text
 from tf_ascend.findings.catalogue import SUBJECTS
 from tf_ascend.options.option import Option
-from tf_ascend.options.releases import RELEASES
 from tf_ascend.options.table import SECTIONS
+from tf_ascend.target.release import RELEASES
 
 MARK = "<!-- The rest of this page is written by `python -m docs.generate`. -->\n"
 

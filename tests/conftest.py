@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tf_ascend.options.installation import adapter_installed
+from tf_ascend.target.installation import adapter_installed
 
 HAS_ADAPTER = adapter_installed()
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support import ROOT, cli
-from tf_ascend.options.installation import device_nodes
+from tf_ascend.target.installation import device_nodes
 
 HCCL_OPS = """
 import tensorflow as tf

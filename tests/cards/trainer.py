@@ -8,7 +8,7 @@ import psutil
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import DistributedOptimizer, LossScaleOptimizer, Session, broadcast_variables, rank, size
-from tf_ascend.runner.standins.horovod import keras as hvd
+from tf_ascend.runner.shims.horovod import keras as hvd
 
 random = np.random.RandomState(0)
 WORDS, INPUTS, TARGETS = (

@@ -11,7 +11,7 @@ from tf_ascend.cli import main
 from tf_ascend.device import rank_table
 from tf_ascend.diagnose import doctor, trial
 from tf_ascend.diagnose.trial import Package, Trial
-from tf_ascend.options import installation
+from tf_ascend.target import installation
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the machines that are played here are Linux ones")
 needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow")

@@ -186,7 +186,7 @@ def test_a_finished_job_that_is_extended_files_each_loss_once(bucket, tmp_path, 
 
 
 def test_the_boot_file_insists_on_an_npu(tmp_path):
-    from tf_ascend.options.installation import adapter_installed
+    from tf_ascend.target.installation import adapter_installed
 
     if adapter_installed():
         pytest.skip("needs a machine without the adapter")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support import shared
-from tf_ascend.options.releases import release_named, target_release
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import release_named, target_release
 
 
 def test_the_table_agrees_with_the_recorded_facts():

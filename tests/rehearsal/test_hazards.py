@@ -55,7 +55,7 @@ def test_a_kernel_that_only_the_cpu_has_names_its_twin(backend):
     scripts.fused_lstm(tf_ascend.config_proto())
     (finding,) = found("cpu-only-kernel")
     assert "LSTMCell" in finding["mend"]
-    assert ("built-in op list" in finding["message"]) == (not tf_ascend.options.installation.op_list_path())
+    assert ("built-in op list" in finding["message"]) == (not tf_ascend.target.installation.op_list_path())
 
 
 def test_mixed_compilation_fails_on_a_resource_variable_that_two_device_graphs_use_often(backend):

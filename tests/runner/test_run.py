@@ -59,7 +59,7 @@ def test_a_script_that_moves_and_leaves_at_once_still_gets_its_report_and_summar
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
-def test_workers_of_multiprocessing_get_the_standins_and_no_summary(method):
+def test_workers_of_multiprocessing_get_the_shims_and_no_summary(method):
     write("job.py", f"""\
         import multiprocessing, sys
         import moxing

@@ -10,7 +10,7 @@ from tests import support
 from tests.storage.trees import read_tree, write_tree
 from tf_ascend import storage
 from tf_ascend.base.errors import UserError
-from tf_ascend.runner.standins import moxing as mox
+from tf_ascend.runner.shims import moxing as mox
 
 FILES = {"a.txt": b"alpha", "sub/deep/b.txt": b"beta"}
 

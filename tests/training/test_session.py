@@ -185,7 +185,7 @@ def test_one_fetch_at_two_batch_sizes_gives_the_adapters_error_and_a_report(name
     (tmp_path / "job.py").write_text(TWO_BATCH_SIZES)
     done = python("job.py", env={"TF_ASCEND_BACKEND": name, "TF_ASCEND_REPORT": "out/report.json"})
     report = json.loads((tmp_path / "out/report.json").read_text())
-    if tf_ascend.options.releases.release_named(report["cann"]).rebuilds:
+    if tf_ascend.target.release.release_named(report["cann"]).rebuilds:
         pytest.skip("this release rebuilds instead")
     assert done.returncode == 1 and done.stderr.count(f"tf_ascend: back end {name}") == 1
     assert ("InternalError: The input shape of GeOp5_0 is dynamic, please ensure that npu option[dynamic_input] is set "

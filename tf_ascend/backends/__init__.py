@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Dict, Tuple
 
 from tf_ascend.base.files import write_json
 from tf_ascend.findings.report import snapshot
-from tf_ascend.options.installation import backend_name
-from tf_ascend.options.releases import target_release
+from tf_ascend.target.installation import backend_name
+from tf_ascend.target.release import target_release
 
 if TYPE_CHECKING:
     from tf_ascend.backends.plain import Backend

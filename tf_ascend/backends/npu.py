@@ -18,7 +18,7 @@ from tf_ascend.graph import state
 from tf_ascend.graph.faults import Fault, blamed
 from tf_ascend.graph.origin import current_line
 from tf_ascend.graph.parts import TRIVIAL
-from tf_ascend.options import installation
+from tf_ascend.target import installation
 
 _PLUMBING = TRIVIAL | {"GeOp", "Const", "_Arg", "_Retval", "_Send", "_Recv"}
 

@@ -14,9 +14,9 @@ from tf_ascend.graph.candidates import Mode
 from tf_ascend.graph.loops import loop_faults
 from tf_ascend.graph.nodes import Signature, nodes_of
 from tf_ascend.graph.placement import LOOP_OP, Placement
-from tf_ascend.options import installation
 from tf_ascend.options.entry import PLAIN_LOOP, merge, read_entries
-from tf_ascend.options.releases import target_release
+from tf_ascend.target import installation
+from tf_ascend.target.release import target_release
 
 
 class Watcher:

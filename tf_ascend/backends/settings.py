@@ -5,8 +5,8 @@ from tf_ascend.graph.candidates import Mode
 from tf_ascend.graph.support import OpList
 from tf_ascend.options import entry as entries
 from tf_ascend.options import rules
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import target_release
 
 
 class Settings:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.options.installation import device_nodes
+from tf_ascend.target.installation import device_nodes
 
 
 def device(index: Any = None) -> Any:

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tf_ascend.migrate.check import check
     from tf_ascend.migrate.files import find_files
-    from tf_ascend.options.releases import target_release
+    from tf_ascend.target.release import target_release
 
     release = target_release().name
     files = find_files(args.paths)

@@ -11,8 +11,8 @@ from tf_ascend.device import npu_smi, ranks
 from tf_ascend.diagnose.check import NOT_TRIED, Check, check
 from tf_ascend.diagnose.trial import Package
 from tf_ascend.findings import WARNING, finding
-from tf_ascend.options import installation
-from tf_ascend.options.releases import release_named
+from tf_ascend.target import installation
+from tf_ascend.target.release import release_named
 
 _HOMES = ("/usr/local/Ascend", "~/Ascend")
 _TOOLKITS = ("ascend-toolkit", "cann", "nnae")

@@ -11,8 +11,8 @@ from tf_ascend.diagnose.ascend_checks import any_trace, ascend_checks
 from tf_ascend.diagnose.check import NOT_TRIED, Check, check
 from tf_ascend.diagnose.trial import Package, Trial, run_trial
 from tf_ascend.findings import ERROR, WARNING, Finding, finding
-from tf_ascend.options import installation
 from tf_ascend.options.machine_rules import environment_breaches
+from tf_ascend.target import installation
 
 _READY = {
     "npu": "This machine is ready to train on the NPU.",

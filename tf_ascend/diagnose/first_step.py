@@ -8,7 +8,7 @@ import traceback
 from typing import Any, Dict
 
 from tf_ascend.base.files import write_json
-from tf_ascend.options.installation import adapter_installed
+from tf_ascend.target.installation import adapter_installed
 
 
 def load(module: str) -> Dict[str, Any]:

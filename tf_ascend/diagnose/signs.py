@@ -189,6 +189,6 @@ class Signs:
             named = block.text[max(start - 40, 0):start].split()[-1].rpartition(b":")[2].decode("latin-1")
             if named in CATALOGUE and (named, None) not in self._found:
                 below = (readable(line.group()) for line in block.lines_after(start, 12))
-                mend = next((line.partition("Mend: ")[2] for line in below if "Mend: " in line), None)
+                mend = next((line.partition("Fix: ")[2] for line in below if "Fix: " in line), None)
                 clue = clue_at(block, match, named, Rank.LOGGED if named in _EXPLAINED else Rank.CAUSE)
                 self._found[named, None] = clue._replace(key=f"{named} [error]", mend=mend)

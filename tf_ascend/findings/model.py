@@ -24,7 +24,7 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         place = f"{self.where}: " if self.where else ""
-        return f"{place}{self.code} [{self.severity}] {self.message}\n    Mend: {self.mend}"
+        return f"{place}{self.code} [{self.severity}] {self.message}\n    Fix: {self.mend}"
 
 
 class Reaction(NamedTuple):

@@ -12,7 +12,7 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import PathLike, write_json
 from tf_ascend.device import rank_table, ranks
 from tf_ascend.device.rank_table import Device, RankTable
-from tf_ascend.options.installation import backend_name, device_nodes
+from tf_ascend.target.installation import backend_name, device_nodes
 
 MOST_CARDS = 64  # Four times the largest server, so that a slip of the finger cannot flood the machine.
 

@@ -18,7 +18,7 @@ from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.process import importing_environment
 from tf_ascend.jobs.seats import seats
 from tf_ascend.jobs.train_record import Record, closing_lines, writable
-from tf_ascend.options.installation import backend_name
+from tf_ascend.target.installation import backend_name
 
 MODELS = ("lenet", "alexnet", "memnet")
 REFUSED = 2  # The status of a trainer that has left its reason in a file.

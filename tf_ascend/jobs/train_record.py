@@ -15,7 +15,7 @@ from tf_ascend.base.files import write_text
 from tf_ascend.diagnose.explain import explain_stream
 from tf_ascend.findings import Finding
 from tf_ascend.jobs.seats import Seat
-from tf_ascend.options.installation import backend_name
+from tf_ascend.target.installation import backend_name
 
 if sys.platform != "win32":
     import fcntl

@@ -9,8 +9,8 @@ from tf_ascend.migrate.configs import Setting, constant, entries, settings
 from tf_ascend.migrate.reading.expressions import UNKNOWN, keywords
 from tf_ascend.migrate.reading.source import Api, Source
 from tf_ascend.options import rules
-from tf_ascend.options.releases import RELEASES, Release, release_named, target_release
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import RELEASES, Release, release_named, target_release
 
 _OURS = {"memory_optimization", "allow_soft_placement", "extra_options"}
 _SESSION = _OURS | {"target", "graph", "config"}

@@ -8,8 +8,8 @@ from tf_ascend.migrate.configs import OPTIMIZER, Entry, Setting, entries, handov
 from tf_ascend.migrate.option_values import faults_in, given
 from tf_ascend.migrate.reading.expressions import UNKNOWN, dotted, last_name, literal
 from tf_ascend.migrate.reading.source import Source
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.rules import check_combination
+from tf_ascend.target.release import target_release
 
 _WORST_CASE = {"b": True, "i": 2, "s": "?"}  # For a computed value, one that switches its option on.
 _IMPLIED = re.compile(r"\.graph_options\.rewrite_options\.(?:remapping|memory_optimization)")

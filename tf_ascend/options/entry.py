@@ -5,9 +5,9 @@ from typing import Any, FrozenSet, List, NamedTuple, Optional, Tuple
 
 from tf_ascend.findings import Finding, finding
 from tf_ascend.options import rules
-from tf_ascend.options.releases import Release
 from tf_ascend.options.rules import Values
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import Release
 
 NPU_OPTIMIZER = "NpuOptimizer"
 # The adapter ignores keys that it does not know, so this one can mark our configs and list their "auto" options.

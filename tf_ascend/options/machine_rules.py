@@ -6,9 +6,9 @@ import re
 from typing import Dict, Iterator
 
 from tf_ascend.findings import ABORT, Reaction, finding
-from tf_ascend.options.releases import Release
 from tf_ascend.options.rules import Breach, Values
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import Release
 
 
 def output_folders(values: Values) -> Dict[str, str]:

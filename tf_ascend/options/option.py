@@ -2,7 +2,7 @@
 import re
 from typing import Any, NamedTuple, Optional, Tuple, Union
 
-from tf_ascend.options.releases import RELEASES, Release
+from tf_ascend.target.release import RELEASES, Release
 
 
 class Form(NamedTuple):

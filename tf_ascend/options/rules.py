@@ -7,8 +7,8 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from tf_ascend.findings import ABORT, WARNING, Finding, Reaction, finding
 from tf_ascend.options.option import TYPE_NAMES, Option
-from tf_ascend.options.releases import RELEASES, Release
 from tf_ascend.options.table import LATER_VALUES, MIXED_PRECISION, OPTIONS
+from tf_ascend.target.release import RELEASES, Release
 
 Values = Dict[str, Any]
 

@@ -9,9 +9,9 @@ from tf_ascend.base.errors import OptionError
 from tf_ascend.findings import ERROR
 from tf_ascend.options import rules
 from tf_ascend.options.entry import SETTLED_FROM_GRAPH
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.table import OPTIONS
-from tf_ascend.runner.imports import after_import, serve_standins
+from tf_ascend.runner.imports import after_import, serve_shims
+from tf_ascend.target.release import target_release
 
 _OUR_SWITCHES = ("allow_soft_placement", "memory_optimization")
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
@@ -45,7 +45,7 @@ def _parse_value(key: str, text: str) -> Any:
 
 
 def adopt_process(options: Dict[str, Any], as_is: bool) -> None:
-    serve_standins()
+    serve_shims()
     after_import("tensorflow", lambda: adopt_sessions(options, as_is))
     after_import("multiprocessing.spawn", lambda: _adopt_spawned(options, as_is))
 

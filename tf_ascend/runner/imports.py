@@ -8,24 +8,24 @@ from typing import Any, Callable, Optional
 
 from tf_ascend.backends import backend_name
 
-_STANDINS = Path(__file__).parent / "standins"
+_SHIMS = Path(__file__).parent / "shims"
 
 
-class _Standins(importlib.abc.MetaPathFinder):
+class _Shims(importlib.abc.MetaPathFinder):
     def __init__(self, *names: str) -> None:
         self._names = names
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[importlib.machinery.ModuleSpec]:
-        return importlib.machinery.PathFinder.find_spec(name, [str(_STANDINS)]) if name in self._names else None
+        return importlib.machinery.PathFinder.find_spec(name, [str(_SHIMS)]) if name in self._names else None
 
 
-def serve_standins() -> None:
+def serve_shims() -> None:
     """A stand-in comes last, so the real package wins. On `npu`, though, a Horovod script must get HCCL."""
     if backend_name() == "npu":
-        sys.meta_path.insert(0, _Standins("horovod"))
-        sys.meta_path.append(_Standins("moxing"))
+        sys.meta_path.insert(0, _Shims("horovod"))
+        sys.meta_path.append(_Shims("moxing"))
     else:
-        sys.meta_path.append(_Standins("npu_bridge", "hccl", "moxing", "horovod"))
+        sys.meta_path.append(_Shims("npu_bridge", "hccl", "moxing", "horovod"))
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

@@ -5,7 +5,7 @@ import sys
 from types import ModuleType
 from typing import Any, Optional
 
-from tf_ascend.options.releases import target_release
+from tf_ascend.target.release import target_release
 
 
 def lacks(what: str) -> str:

@@ -13,7 +13,7 @@ from tf_ascend.findings.report import record
 from tf_ascend.graph.origin import current_line
 from tf_ascend.options import rules
 from tf_ascend.options.entry import NPU_OPTIMIZER, SETTLED_FROM_GRAPH
-from tf_ascend.options.releases import target_release
+from tf_ascend.target.release import target_release
 from tf_ascend.training.config import build_config
 
 PATCHES_SESSIONS = "5.1.RC2"  # From this release on, importing npu_init makes every session offload.

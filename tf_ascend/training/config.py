@@ -9,8 +9,8 @@ from tf_ascend.base.errors import OptionError
 from tf_ascend.options import entry as entries
 from tf_ascend.options import machine_rules
 from tf_ascend.options.entry import Entry
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.rules import Values
+from tf_ascend.target.release import target_release
 from tf_ascend.training import keywords, opening, wrap
 
 

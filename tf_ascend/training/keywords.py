@@ -10,9 +10,9 @@ from tf_ascend.findings.report import record
 from tf_ascend.graph.origin import current_line
 from tf_ascend.options import rules
 from tf_ascend.options.entry import SETTLED_FROM_GRAPH, Entry
-from tf_ascend.options.releases import RELEASES, Release
 from tf_ascend.options.rules import Breach, Values
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import RELEASES, Release
 
 _ABOUT_KEYS = ("unknown-option", "option-not-in-release")
 

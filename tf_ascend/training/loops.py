@@ -12,8 +12,8 @@ from tf_ascend.graph.nodes import Signature, nodes_of
 from tf_ascend.graph.origin import current_line
 from tf_ascend.graph.placement import LOOP_OP, Placement
 from tf_ascend.options import entry as entries
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.rules import Values
+from tf_ascend.target.release import target_release
 
 
 class Loop(NamedTuple):

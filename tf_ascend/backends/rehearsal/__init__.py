@@ -10,8 +10,8 @@ from tf_ascend.backends.plain import Backend
 from tf_ascend.backends.rehearsal.watcher import Numbering, RehearsalWatcher, meet
 from tf_ascend.backends.settings import Settings
 from tf_ascend.backends.steps import Prepare
-from tf_ascend.options import installation
 from tf_ascend.options.entry import Entry, write_entry
+from tf_ascend.target import installation
 
 
 class Rehearsal(Backend):

@@ -23,7 +23,7 @@ from tf_ascend.graph.nodes import Node, Signature
 from tf_ascend.graph.origin import line_of
 from tf_ascend.graph.parts import downstream
 from tf_ascend.graph.support import OpList
-from tf_ascend.options.releases import Release
+from tf_ascend.target.release import Release
 
 _CPU_LIMIT = re.compile(r"only.* NHWC|grouped convolutions on the CPU", re.IGNORECASE)
 

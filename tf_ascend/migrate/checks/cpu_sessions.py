@@ -10,7 +10,7 @@ from tf_ascend.migrate.configs import stays_on_cpu
 from tf_ascend.migrate.entry_points import EVERY_SLOT, openings
 from tf_ascend.migrate.keras_models import HANDS_OVER, KERAS_WORDS, keras_use, lost_sessions
 from tf_ascend.migrate.reading.source import Source
-from tf_ascend.options.releases import target_release
+from tf_ascend.target.release import target_release
 
 WORDS = "|".join([entry_points.HELPER_WORDS, entry_points.ESTIMATOR_WORDS, KERAS_WORDS])
 

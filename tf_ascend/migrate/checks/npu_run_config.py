@@ -9,7 +9,7 @@ from tf_ascend.migrate.configs import NPU_RUN_CONFIG, stays_on_cpu
 from tf_ascend.migrate.entry_points import ESTIMATORS, openings
 from tf_ascend.migrate.reading.expressions import argument
 from tf_ascend.migrate.reading.source import Source
-from tf_ascend.options.releases import target_release
+from tf_ascend.target.release import target_release
 
 WORDS = "NPURunConfig"
 

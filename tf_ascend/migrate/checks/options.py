@@ -7,8 +7,8 @@ from tf_ascend.migrate.configs import settings
 from tf_ascend.migrate.option_values import OPTION_WORDS, Given, judge, option_groups
 from tf_ascend.migrate.reading.expressions import UNKNOWN
 from tf_ascend.migrate.reading.source import Source
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.rules import breaches
+from tf_ascend.target.release import target_release
 
 WORDS = OPTION_WORDS
 

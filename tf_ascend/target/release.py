@@ -3,7 +3,7 @@ import os
 import re
 from typing import NamedTuple, Tuple
 
-from tf_ascend.options import installation
+from tf_ascend.target import installation
 
 RELEASES = (
     "20.1", "20.2", "5.0.1", "5.0.2", "5.0.3", "5.0.4", "5.1.RC1", "5.1.RC2", "6.0.RC1", "6.0.0", "6.3.RC1", "6.3.RC2",

@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import tf_ascend
-from tests.standins.support import errors, last_entry, severities
+from tests.shims.support import errors, last_entry, severities
 
 pytestmark = pytest.mark.rehearsal_only
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import tf_ascend
-from tests.standins.support import either_adapter, errors, last_entry, severities
+from tests.shims.support import either_adapter, errors, last_entry, severities
 from tests.support import cli
 
 stand_in = pytest.mark.rehearsal_only
@@ -72,7 +72,7 @@ def test_as_is_a_stock_estimator_ignores_the_run_config(serve, cann, severity):
 SCRIPT = """
 import tensorflow.compat.v1 as v1
 from npu_bridge.npu_init import *
-from tests.standins.test_estimator import model_fn, uneven
+from tests.shims.test_estimator import model_fn, uneven
 
 config = NPURunConfig(enable_data_pre_proc=False, precision_mode="force_fp32")
 for kind in NPUEstimator, tf.estimator.Estimator:

@@ -4,7 +4,7 @@ import json
 import pytest
 import tensorflow
 
-from tests.standins.support import last_entry
+from tests.shims.support import last_entry
 from tf_ascend.device import rank_table
 
 pytestmark = pytest.mark.rehearsal_only

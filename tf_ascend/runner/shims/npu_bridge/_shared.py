@@ -8,8 +8,8 @@ from typing import Any, Dict, Iterator, Mapping
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.options.entry import NPU_OPTIMIZER
-from tf_ascend.options.releases import target_release
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.release import target_release
 
 RELEASE = target_release()
 

@@ -1,6 +1,6 @@
 import re
 
-from tests.standins.support import either_adapter
+from tests.shims.support import either_adapter
 from tests.support import ROOT, cli, python
 
 EXAMPLES = ROOT / "examples"

@@ -22,7 +22,7 @@ def serve(monkeypatch, tmp_path, graph, fresh_report):
     def start(as_is=True, cann="5.0.3", module="npu_bridge.npu_init", JOB_ID="1", **variables):
         for name, value in {"TF_ASCEND_CANN": cann, "JOB_ID": JOB_ID, **variables}.items():
             monkeypatch.setitem(os.environ, name, value)
-        imports.serve_standins()
+        imports.serve_shims()
         adopt.adopt_sessions({}, as_is)
         return importlib.import_module(module)
 
