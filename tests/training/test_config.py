@@ -135,7 +135,7 @@ def test_building_on_our_own_config_changes_nothing():
 
 
 def test_an_unknown_release_passes_keys_on_with_a_warning(monkeypatch):
-    monkeypatch.setenv("TF_ASCEND_CANN", "8.1.RC1")
+    monkeypatch.setenv("TF_ASCEND_CANN", "10.1.RC1")
     assert entry_of(config_proto(brand_new=True))["brand_new"] == ("b", True)
     assert set(findings("warning")) == {"unknown-release"}
 

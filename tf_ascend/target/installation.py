@@ -10,29 +10,42 @@ from typing import List, Optional
 from tf_ascend.base.errors import UserError
 
 BACKENDS = ("npu", "rehearsal", "plain")
+ADAPTERS = ("npu_bridge", "npu_device")  # For TensorFlow 1.15 and for 2.6.5.
 
+_OP_LIST = "npu_supported_ops.json"
 _OP_LISTS = ("framework/built-in/tensorflow", "built-in/framework/tensorflow")
-_VERSION_FILES = ("../ascend_toolkit_install.info", "../*-linux/ascend_toolkit_install.info", "version.info")
+_VERSION_FILES = (
+    "../ascend_toolkit_install.info", "../*-linux/ascend_toolkit_install.info", "../ascend_*_install.info",
+    "../*-linux/ascend_*_install.info", "version.info")
 
 
 def backend_name() -> str:
     name = os.environ.get("TF_ASCEND_BACKEND", "").strip().lower() or "auto"
     if name == "auto":
-        return "npu" if adapter_installed() or device_nodes() else "rehearsal"
+        return "npu" if any(map(adapter_installed, ADAPTERS)) or device_nodes() else "rehearsal"
     if name not in BACKENDS:
         raise UserError(f"TF_ASCEND_BACKEND is {name!r}. Set it to auto, npu, rehearsal or plain.")
     return name
 
 
-def adapter_installed() -> bool:
-    """Whether the vendor's npu_bridge can be found. Our stand-in does not count."""
+def adapter_installed(name: str = "npu_bridge") -> bool:
+    """Returns whether this package of the vendor can be found. Our shim does not count."""
     try:
-        spec = importlib.util.find_spec("npu_bridge")
+        spec = importlib.util.find_spec(name)
     except ValueError:  # Loaded, but not by the import system.
-        return sys.modules.get("npu_bridge") is not None
+        return sys.modules.get(name) is not None
     if spec is None or spec.origin in (None, "namespace"):
         return False
     return Path(__file__).parents[1] not in Path(str(spec.origin)).parents
+
+
+def inf_nan_enabled() -> Optional[bool]:
+    """Returns whether the chip gives inf and NaN now, or None if no adapter is loaded that can tell."""
+    for adapter, module in (("npu_bridge", "npu_bridge.estimator.npu.npu_plugin"), ("npu_device", "npu_device")):
+        if sys.modules.get(adapter) and adapter_installed(adapter):
+            with contextlib.suppress(ImportError, AttributeError):
+                return bool(importlib.import_module(module).is_inf_nan_enabled())
+    return None
 
 
 def device_nodes() -> List[Path]:
@@ -44,13 +57,33 @@ def opp_root() -> Path:
 
 
 def op_list_path() -> Optional[Path]:
-    """The list of supported ops that the adapter would read."""
-    paths = (opp_root() / folder / "npu_supported_ops.json" for folder in _OP_LISTS)
+    """Returns the built-in list of supported ops that the adapter would read."""
+    paths = (opp_root() / folder / _OP_LIST for folder in _OP_LISTS)
     return next((path for path in paths if os.path.isfile(path)), None)
 
 
+def op_list_paths() -> List[Path]:
+    """Returns every list of supported ops that the adapter would merge: the built-in one, then custom ones.
+
+    An op's entry in a later list replaces the earlier one. The adapter skips a list that is not JSON.
+    """
+    root, built_in = opp_root(), op_list_path()
+    packages: List[Path] = []
+    vendors: List[str] = []
+    if os.path.isdir(root / "built-in"):
+        packages = [Path(folder) for folder in os.environ.get("ASCEND_CUSTOM_OPP_PATH", "").split(":") if folder]
+        with contextlib.suppress(OSError, ValueError):
+            _, names = os.fsdecode((root / "vendors/config.ini").read_bytes()).split("\n")[0].split("=")
+            vendors = names.split(",")
+    packages += [root / "vendors" / vendor.strip(" ") for vendor in vendors]
+    custom = [package / "framework/tensorflow" / _OP_LIST for package in packages]
+    if not vendors:
+        custom.append(root / "framework/custom/tensorflow" / _OP_LIST)
+    return [path for path in (built_in, *custom) if path and os.path.isfile(path)]
+
+
 def installed_cann() -> Optional[str]:
-    """The toolkit's release. The adapter cannot tell: every one of its releases calls itself 1.15.0."""
+    """Returns the toolkit's release. The adapter cannot tell: every one of its releases calls itself 1.15.0."""
     root = Path(os.path.realpath(opp_root()))
     for pattern in _VERSION_FILES:
         with contextlib.suppress(OSError):
@@ -60,4 +93,5 @@ def installed_cann() -> Optional[str]:
                 match = re.search(r"^version(?:_dir)?=\s*(\d\S*)", text, re.MULTILINE)
                 if match:
                     return match.group(1)
-    return next((part for part in reversed(root.parts) if re.match(r"\d+\.\d+", part)), None)
+    folders = (re.match(r"(?:cann-)?(\d+\.\d+.*)", part) for part in reversed(root.parts))
+    return next((match.group(1) for match in folders if match), None)
