@@ -24,18 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tf_ascend.jobs.assignment import assign_ranks
     from tf_ascend.jobs.launch import Rank, run_ranks
     from tf_ascend.jobs.process import importing_environment
-    from tf_ascend.jobs.seats import seats
 
     command = _command(args.command[1:] if args.command[:1] == ["--"] else args.command)
     folder = args.log_dir or Path("output", f"launch_{time.strftime('%Y%m%d_%H%M%S')}_{os.getpid()}")
     env = importing_environment()
-    ranks = [
-        Rank(seat, command, folder / f"rank_{seat.rank}.log", folder / f"report_{seat.rank}.json", env)
-        for seat in seats(args.cards, folder, args.rank_table, device_ids=args.devices, server=args.server)]
+    assigned = assign_ranks(args.cards, folder, args.rank_table, device_ids=args.devices, server=args.server)
+    ranks = [Rank(one, command, folder / f"rank_{one.rank}.log", folder / f"report_{one.rank}.json", env)
+             for one in assigned]
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"tf-ascend launch: starting {len(ranks)} of {ranks[0].seat.size} ranks; logs in {folder}", file=sys.stderr)
+    print(f"tf-ascend launch: starting {len(ranks)} of {assigned[0].size} ranks; logs in {folder}", file=sys.stderr)
     return run_ranks(ranks, pin=not args.no_pin, show_all=True, explain=True)
 
 

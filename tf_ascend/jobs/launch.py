@@ -13,8 +13,8 @@ from tf_ascend.base.files import PathLike
 from tf_ascend.findings import ERROR
 from tf_ascend.jobs import rendezvous
 from tf_ascend.jobs.agreement import Reports
+from tf_ascend.jobs.assignment import RankAssignment
 from tf_ascend.jobs.process import Process, share_of_cores
-from tf_ascend.jobs.seats import Seat
 
 _POLL_SECONDS = 0.1
 _CAUSE_SECONDS = 2.0  # A rank that fails may take longer to exit than those that fail because of it.
@@ -22,11 +22,11 @@ _LINES_SHOWN = 20
 
 
 class Rank(NamedTuple):
-    seat: Seat
+    assignment: RankAssignment
     command: Sequence[PathLike]
     log: Path
     report: Optional[Path] = None
-    env: Optional[Mapping[str, str]] = None  # In place of os.environ. The seat's variables are added.
+    env: Optional[Mapping[str, str]] = None  # In place of os.environ. The assignment's variables are added.
     cwd: Optional[PathLike] = None
 
 
@@ -42,7 +42,7 @@ def run_ranks(
     """
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(_noting_signals())
-        all_here = 1 < len(ranks) == ranks[0].seat.size
+        all_here = 1 < len(ranks) == ranks[0].assignment.size
         meeting = stack.enter_context(rendezvous.serving()) if all_here else None
         job = _Job(ranks, show_all, explain, unblamed)
         stack.callback(job.close)
@@ -51,7 +51,7 @@ def run_ranks(
             if len(ranks) > 1:
                 env.pop("POD_NAME", None)  # The adapter would tell the ranks apart by it, and not by RANK_ID.
             if meeting:
-                env.update(meeting.variables(rank.seat.rank, rank.seat.size))
+                env.update(meeting.variables(rank.assignment.rank, rank.assignment.size))
             job.start(rank, env, share_of_cores(position, len(ranks)) if pin else ())
         status = job.supervise(signals, grace)
     return status
@@ -61,14 +61,14 @@ class _Job:
     def __init__(self, ranks: Sequence[Rank], show_all: bool, explain: bool, unblamed: Container[int]) -> None:
         self._explains = explain
         self._unblamed = unblamed
-        self._ranks = {rank.seat.rank: rank for rank in ranks}
+        self._ranks = {rank.assignment.rank: rank for rank in ranks}
         self._processes: Dict[int, Process] = {}
-        self._reports = Reports({rank.seat.rank: rank.report for rank in ranks if rank.report})
-        self._unshown = {rank.seat.rank: b"" for rank in (ranks if show_all else ranks[:1])}
+        self._reports = Reports({rank.assignment.rank: rank.report for rank in ranks if rank.report})
+        self._unshown = {rank.assignment.rank: b"" for rank in (ranks if show_all else ranks[:1])}
         self._failed_at: Dict[int, float] = {}
 
     def start(self, rank: Rank, env: Mapping[str, str], cores: Sequence[int]) -> None:
-        self._processes[rank.seat.rank] = Process(rank.command, env, rank.cwd, rank.log, cores)
+        self._processes[rank.assignment.rank] = Process(rank.command, env, rank.cwd, rank.log, cores)
 
     def close(self) -> None:
         while self._processes:
@@ -158,10 +158,10 @@ class _Job:
 
 def _environment(rank: Rank) -> Dict[str, str]:
     env = {**(os.environ if rank.env is None else rank.env), "PYTHONUNBUFFERED": "1"}
-    env.pop("RANK_TABLE_FILE", None)  # A table that is not the seat's would make the adapter wait for other ranks.
+    env.pop("RANK_TABLE_FILE", None)  # Another job's table would make the adapter wait for other ranks.
     if rank.report:
         env["TF_ASCEND_REPORT"] = os.path.abspath(rank.report)
-    return {**env, **rank.seat.variables}
+    return {**env, **rank.assignment.variables}
 
 
 @contextlib.contextmanager

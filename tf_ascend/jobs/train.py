@@ -14,9 +14,9 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import read_text
 from tf_ascend.device.usage import UsageSampler
 from tf_ascend.findings import Finding
+from tf_ascend.jobs.assignment import assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.process import importing_environment
-from tf_ascend.jobs.seats import seats
 from tf_ascend.jobs.train_record import Record, closing_lines, writable
 from tf_ascend.target.installation import backend_name
 
@@ -45,10 +45,11 @@ def train(model: str, flags: Sequence[str], *, output_path: Optional[Path] = Non
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
         try:
-            records = [stack.enter_context(Record(root, seat, model, performance).claimed())
-                       for seat in seats(cards, writable(root))]
+            records = [stack.enter_context(Record(root, assignment, model, performance).claimed())
+                       for assignment in assign_ranks(cards, writable(root))]
             ranks = [
-                Rank(record.seat, _command(record.refusal_file, model, [*flags, f"--rank_folder={record.folder.name}"]),
+                Rank(record.assignment,
+                     _command(record.refusal_file, model, [*flags, f"--rank_folder={record.folder.name}"]),
                      record.log, record.new_report, environment) for record in records]
             with UsageSampler() as usage:
                 status = run_ranks(ranks, pin=pin and len(ranks) > 1, unblamed=[REFUSED])

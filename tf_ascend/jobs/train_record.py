@@ -14,7 +14,7 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import write_text
 from tf_ascend.diagnose.explain import explain_stream
 from tf_ascend.findings import Finding
-from tf_ascend.jobs.seats import Seat
+from tf_ascend.jobs.assignment import RankAssignment
 from tf_ascend.target.installation import backend_name
 
 if sys.platform != "win32":
@@ -28,12 +28,12 @@ _INTERRUPTED = (129, 130, 143)  # By a hang-up, Ctrl-C or a request to end: ther
 class Record:
     """The trainer leaves result.json, its losses and its report in the folder; `keep` files them."""
 
-    def __init__(self, root: Path, seat: Seat, model: str, performance: bool) -> None:
-        self.seat = seat
+    def __init__(self, root: Path, assignment: RankAssignment, model: str, performance: bool) -> None:
+        self.assignment = assignment
         self._model = model
         self._performance = performance
         # Every server has a device 0, and they may share one output, so later servers go by rank.
-        self.folder = root / str(seat.device_id if seat.rank == seat.local_rank else seat.rank)
+        self.folder = root / str(assignment.device_id if assignment.rank == assignment.local_rank else assignment.rank)
         self.log = self.folder / f"train_{self.folder.name}.log"
         self.refusal_file = self.folder / ".refusal"
         self.new_report = self.folder / ".report.json"
@@ -90,7 +90,8 @@ class Record:
         summary = {
             "format_version": FORMAT_VERSION, "model": self._model, "status": status,
             "backend": json.loads(report)["backend"] if report else backend_name(), "performance": self._performance,
-            "rank": self.seat.rank, "ranks": self.seat.size, "steps": None, "samples_per_second": None, "metrics": {},
+            "rank": self.assignment.rank, "ranks": self.assignment.size,
+            "steps": None, "samples_per_second": None, "metrics": {},
             **json.loads(_take(self._result) or "{}"), "seconds": round(seconds, 1), "npu_use": npu_use,
             "findings": [finding._asdict() for finding in self._causes(status)]}
         texts = {"summary.json": json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "report.json": report}

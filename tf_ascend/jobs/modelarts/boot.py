@@ -10,10 +10,10 @@ import tf_ascend
 from tf_ascend.base.errors import UserError
 from tf_ascend.diagnose.explain import explain_log
 from tf_ascend.jobs import train
+from tf_ascend.jobs.assignment import assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.modelarts import flags, node, sigterm
 from tf_ascend.jobs.modelarts.job import Job, job
-from tf_ascend.jobs.seats import seats
 from tf_ascend.storage.addresses import is_remote
 
 _LOG_FOLDER = "job_logs"
@@ -118,11 +118,11 @@ def _boot(start: Callable[[Job, List[str]], int], arguments: Sequence[str]) -> i
 
 
 def _rank(this: Job, command: Sequence[str]) -> Rank:
-    (seat,) = seats(None, this.output_path)
-    log = Path(this.output_path, _LOG_FOLDER, f"{time.strftime('%Y%m%d-%H%M%S')}_rank{seat.rank}.log")
+    (assignment,) = assign_ranks(None, this.output_path)
+    log = Path(this.output_path, _LOG_FOLDER, f"{time.strftime('%Y%m%d-%H%M%S')}_rank{assignment.rank}.log")
     home = str(Path(tf_ascend.__file__).resolve().parent.parent)
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))}
-    return Rank(seat, [sys.executable, "-m", "tf_ascend", *command], log, env=env)
+    return Rank(assignment, [sys.executable, "-m", "tf_ascend", *command], log, env=env)
 
 
 def _run(rank: Rank) -> int:

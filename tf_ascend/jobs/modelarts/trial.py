@@ -10,10 +10,10 @@ from tf_ascend import backends, storage
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import write_json
 from tf_ascend.device import rank_table
+from tf_ascend.jobs.assignment import RankAssignment, assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.modelarts import flags, node, outputs, sigterm
 from tf_ascend.jobs.modelarts.pack import BOOT_FILE
-from tf_ascend.jobs.seats import Seat, seats
 from tf_ascend.storage.addresses import is_remote, join
 from tf_ascend.storage.stores import store_for
 
@@ -39,7 +39,7 @@ def try_job(trial: Trial) -> int:
         if not alone:
             raise UserError(f"another job is writing to {train_url}. Wait for it, or name another --train_url.")
         (home / "cache").mkdir(parents=True)
-        places = _seats(trial.cards, home)
+        places = _assign_ranks(trial.cards, home)
         code = home / "user-job-dir" / trial.code.resolve().name
         storage.copy(trial.code, code)
         with contextlib.ExitStack() as stack:
@@ -56,7 +56,7 @@ def try_job(trial: Trial) -> int:
             env = _environment(trial, home, code)
             print(f"tf-ascend: trying {trial.code} as a job on {trial.cards} card(s), on the "
                   f"{env['TF_ASCEND_BACKEND']} back end. This is not ModelArts.", file=sys.stderr)
-            ranks = [_rank(seat, command, env, home) for seat in places]
+            ranks = [_rank(assignment, command, env, home) for assignment in places]
             before = _files(code)
             status = run_ranks(ranks, grace=sigterm.GRACE_SECONDS, show_all=True)
         lost = sorted(_files(code) - before | _files(home / "workspace"))
@@ -85,9 +85,9 @@ def _as_given(url: str) -> str:
     return url if store_for(url).stat(url) else join(url, "")
 
 
-def _seats(cards: int, home: Path) -> List[Seat]:
+def _assign_ranks(cards: int, home: Path) -> List[RankAssignment]:
     """Even a job on one card is given a rank table."""
-    places = seats(cards, home, device_ids=range(cards))
+    places = assign_ranks(cards, home, device_ids=range(cards))
     if places[0].table:
         return places
     write_json(home / "rank_table.json", rank_table.invented(1).to_json())
@@ -107,9 +107,9 @@ def _environment(trial: Trial, home: Path, code: Path) -> Dict[str, str]:
     return {"HCCL_CONNECT_TIMEOUT": "1800", **os.environ, **{name: str(value) for name, value in given.items()}}
 
 
-def _rank(seat: Seat, command: Sequence[str], env: Dict[str, str], home: Path) -> Rank:
-    workspace, logs = home / "workspace" / f"device{seat.device_id}", home / "log"
+def _rank(assignment: RankAssignment, command: Sequence[str], env: Dict[str, str], home: Path) -> Rank:
+    workspace, logs = home / "workspace" / f"device{assignment.device_id}", home / "log"
     workspace.mkdir(parents=True)
-    env = {**env, "ASCEND_PROCESS_LOG_PATH": str(logs / f"device{seat.device_id}")}
-    log = logs / f"proc-rank-{seat.rank}-device-{seat.device_id}.txt"
-    return Rank(seat, command, log, log.with_suffix(".json"), env, workspace)
+    env = {**env, "ASCEND_PROCESS_LOG_PATH": str(logs / f"device{assignment.device_id}")}
+    log = logs / f"proc-rank-{assignment.rank}-device-{assignment.device_id}.txt"
+    return Rank(assignment, command, log, log.with_suffix(".json"), env, workspace)

@@ -17,7 +17,7 @@ from tf_ascend.target.installation import backend_name, device_nodes
 MOST_CARDS = 64  # Four times the largest server, so that a slip of the finger cannot flood the machine.
 
 
-class Seat(NamedTuple):
+class RankAssignment(NamedTuple):
     rank: int
     size: int
     local_rank: int
@@ -34,18 +34,18 @@ class Seat(NamedTuple):
         return {name: str(value) for name, value in values.items() if value is not None}
 
 
-def seats(
+def assign_ranks(
     cards: Optional[int], folder: PathLike, table: Optional[PathLike] = None, *,
     device_ids: Optional[Sequence[int]] = None, server: Optional[str] = None,
-) -> List[Seat]:
-    """The seats of this server's ranks. A table that has to be generated or converted is written in `folder`.
+) -> List[RankAssignment]:
+    """Returns this server's ranks. A table that has to be generated or converted is written in `folder`.
 
-    `cards=None` stands for a process that a launcher has already seated.
+    `cards=None` stands for a process that a launcher has already given a rank.
     """
     inherited = os.environ.get("RANK_TABLE_FILE")
     if cards is None:
         given = Path(inherited) if inherited else None
-        return [Seat(ranks.rank(), ranks.size(), ranks.local_rank(), ranks.device_id(), given)]
+        return [RankAssignment(ranks.rank(), ranks.size(), ranks.local_rank(), ranks.device_id(), given)]
     if cards < 1:
         raise UserError(f"cannot train on {cards} cards. Ask for at least one.")
     if device_ids and not cards == len(device_ids) == len(set(device_ids)):
@@ -53,7 +53,7 @@ def seats(
     if table and device_ids:
         raise UserError("a rank table names its own devices. Give the table or the devices, not both.")
     if cards == 1 and not table:
-        return [Seat(0, 1, 0, device_ids[0] if device_ids else ranks.device_id(), None)]
+        return [RankAssignment(0, 1, 0, device_ids[0] if device_ids else ranks.device_id(), None)]
     source = None if device_ids else table or inherited
     layout = rank_table.read(source) if source else _generate(device_ids or range(cards))
     local = layout.on(_this_server(layout, server))
@@ -68,7 +68,7 @@ def seats(
         file.parent.mkdir(parents=True, exist_ok=True)
         write_json(file, content)
     return [
-        Seat(device.rank, layout.size, local_rank, logical_id, file.absolute())
+        RankAssignment(device.rank, layout.size, local_rank, logical_id, file.absolute())
         for local_rank, (device, logical_id) in enumerate(zip(local, logical_ids))]
 
 
