@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import random
 import re
 import tracemalloc
@@ -17,6 +19,7 @@ from tf_ascend.diagnose.clues import Marker
 from tf_ascend.diagnose.explain import explain_log
 from tf_ascend.findings import CATALOGUE, ERROR, finding
 
+NOISE = bytes(random.Random(0).choices(range(256), k=300_000))
 COMPILED = "I geop_npu.cc:8] The model has been compiled on the Ascend AI processor, current graph id is: {}\n"
 
 
@@ -24,7 +27,7 @@ COMPILED = "I geop_npu.cc:8] The model has been compiled on the Ascend AI proces
 def explain(tmp_path):
     def explained(log, status=None):
         (tmp_path / "train.log").write_bytes(log if isinstance(log, bytes) else log.encode())
-        return explain_log(tmp_path / "train.log", status)
+        return explain_log(tmp_path / "train.log", status, encoding=None)
     return explained
 
 
@@ -53,7 +56,7 @@ def test_trouble_that_stops_nothing_is_a_warning(explain, log, code):
     assert [(found.code, found.severity) for found in explain(log)] == [(code, "warning")]
 
 
-@pytest.mark.parametrize("log", ["", logs.HEALTHY, logs.HEALTHY * 3, logs.PROGRESS], ids=range(4))
+@pytest.mark.parametrize("log", [logs.HEALTHY, logs.HEALTHY * 3, logs.PROGRESS], ids=range(3))
 def test_quiet_on_a_healthy_log(explain, log):
     assert explain(log) == []
 
@@ -161,6 +164,15 @@ def test_saved_forms_read_alike(explain, save):
     assert explain(save(log)) == explain(log)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+@pytest.mark.parametrize("padding", range(3))
+def test_chinese_is_quoted_right_in_short_and_in_cut_lines(explain, encoding, padding):
+    assert "KeyError: 错误" in explain("KeyError: 错误".encode(encoding))[0].message
+    line = "数据" * 999 + "x" * padding + " EJ0001: " + "x" * padding + "训练" * 999
+    quote = explain(line.encode(encoding))[0].message.rpartition("| ")[2]
+    assert quote in line and "数据" in quote and "训练" in quote and len(quote) <= 700
+
+
 def test_utf16_without_its_mark(explain):
     assert explain(logs.OUT_OF_MEMORY.encode("utf-16-le")) == explain(logs.OUT_OF_MEMORY)
 
@@ -180,7 +192,7 @@ def test_a_huge_line_is_streamed_and_quoted_in_part(tmp_path):
     bar = "进度 7/90 [>....] - ETA: 41s - loss: 0.6926".encode() * 300000
     (tmp_path / "log").write_bytes(bar + b"EL0004: Failed to allocate memory." + bar)
     tracemalloc.start()
-    [found] = explain_log(tmp_path / "log")
+    [found] = explain_log(tmp_path / "log", encoding=None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(bar)
@@ -223,9 +235,12 @@ def test_command(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("content", [
-    None, b"PK\x03\x04zip", gzip.compress(b"log" * 99)[:-9], b"\x1f\x8bxx" * 9], ids=range(4))
+    None, b"PK\x03\x04zip", gzip.compress(b"log" * 99)[:-9], b"\x1f\x8bxx" * 9, b"", b" \r\n", b"\0" * 999,
+    b"\xff\xfe", bz2.compress(logs.OUT_OF_MEMORY.encode()), lzma.compress(logs.OUT_OF_MEMORY.encode()),
+    gzip.compress(gzip.compress(logs.OUT_OF_MEMORY.encode())), NOISE, logs.PROGRESS.encode() * 30000 + NOISE,
+], ids=range(13))
 def test_unreadable_input_is_a_wrong_call(tmp_path, capsys, content):
-    if content:
+    if content is not None:
         (tmp_path / "log").write_bytes(content)
     assert main(["explain", str(tmp_path / "log")]) == 2
     assert str(tmp_path / "log") in capsys.readouterr().err

@@ -34,8 +34,22 @@ def guess_encoding(data: bytes) -> str:
     return "latin-1"
 
 
-def read_text(path: PathLike, *, limit_mb: int) -> str:
-    """The file's text with Unix line ends, whatever its encoding."""
+class Decoded(NamedTuple):
+    text: str  # Without a byte order mark.
+    encoding: str
+
+
+def decode(data: bytes) -> Decoded:
+    """Decodes what a user saved. It needs a library, so sessions, `run` and training must not call it."""
+    if not data:
+        return Decoded("", "utf-8")
+    from bs4.dammit import UnicodeDammit  # Statistical detectors misread short GBK. This one tries a list in order.
+
+    found = UnicodeDammit(data, user_encodings=["utf-8", "gb18030", "latin-1"])
+    return Decoded(found.unicode_markup or "", found.original_encoding or "utf-8")
+
+
+def read_bytes(path: PathLike, *, limit_mb: int) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(limit_mb * 2**20 + 1)
@@ -43,7 +57,12 @@ def read_text(path: PathLike, *, limit_mb: int) -> str:
         raise UserError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     if len(data) > limit_mb * 2**20:
         raise UserError(f"{path} is over the limit of {limit_mb} MB for such a file. Check that it is the right one.")
-    return data.decode(guess_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return data
+
+
+def read_text(path: PathLike, *, limit_mb: int) -> str:
+    """Returns a user's file as text with Unix line ends. For JSON, give `read_bytes` to `json.loads` instead."""
+    return decode(read_bytes(path, limit_mb=limit_mb)).text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Entry(NamedTuple):

@@ -23,7 +23,7 @@ COMMANDS = {
     "doctor": "check this machine's set-up",
     "explain": "find the cause of a failed job in its log",
 }
-_DEPENDENCIES = ("h5py", "libcst", "numpy", "tqdm")
+_DEPENDENCIES = {"bs4": "beautifulsoup4", "h5py": "h5py", "libcst": "libcst", "numpy": "numpy", "tqdm": "tqdm"}
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
@@ -51,7 +51,8 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     except ModuleNotFoundError as error:  # A bare checkout has none of our dependencies.
         if error.name not in _DEPENDENCIES:
             raise
-        problem = f"this Python lacks {error.name}. Add it with: {sys.executable} -m pip install {error.name}"
+        package = _DEPENDENCIES[error.name]
+        problem = f"this Python lacks {package}. Add it with: {sys.executable} -m pip install {package}"
     print(f"tf-ascend {name}: {problem}", file=sys.stderr)
     return 2
 

@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.log == "-":
         with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
-            findings = explain_stream(stream, "<stdin>")
+            findings = explain_stream(stream, "<stdin>", encoding=None)
     else:
-        findings = explain_log(args.log)
+        findings = explain_log(args.log, encoding=None)
     if args.json:
         print_json(findings)
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import PathLike, guess_encoding, read_text
+from tf_ascend.base.files import PathLike, read_bytes
 
 HCCN_CONF = Path("/etc/hccn.conf")
 _LIMIT_MB = 16
@@ -60,7 +60,7 @@ def read(path: PathLike) -> RankTable:
     """Reads a table of version 0.1, 1.0 or 1.2, and raises UserError at its first fault."""
     file = locate(path)
     try:
-        return _checked(_parse(read_text(file, limit_mb=_LIMIT_MB)))
+        return _checked(_parse(_read_json_text(file)))
     except _Fault as fault:
         raise UserError(
             f"the rank table {file} {fault}. Correct it, or name no table: for one server it is generated.") from None
@@ -74,9 +74,9 @@ def restated(path: PathLike) -> Optional[Dict[str, Any]]:
     file, table = locate(path), read(path)
     if table.version == "0.1":
         return table.to_json()
-    text = read_text(file, limit_mb=_LIMIT_MB)
+    text = _read_json_text(file)
     content = json.loads(text, parse_int=str, parse_float=str)
-    return None if guess_encoding(file.read_bytes()) == "utf-8" and content == json.loads(text) else content
+    return None if file.read_bytes() == text.encode() and content == json.loads(text) else content
 
 
 def from_hccn(physical_ids: Sequence[int], path: PathLike = HCCN_CONF) -> RankTable:
@@ -84,7 +84,8 @@ def from_hccn(physical_ids: Sequence[int], path: PathLike = HCCN_CONF) -> RankTa
     mend = "Set the addresses with hccn_tool (in a container, mount the host's file), or set RANK_TABLE_FILE."
     if not Path(path).is_file():
         raise UserError(f"no rank table can be made without {path}. {mend}")
-    lines = re.findall(r"^[ \t]*address_(\d+)[ \t]*=[ \t]*(\S+)", read_text(path, limit_mb=1), re.MULTILINE)
+    text = read_bytes(path, limit_mb=1).decode("utf-8-sig", "replace")
+    lines = re.findall(r"^[ \t]*address_(\d+)[ \t]*=[ \t]*(\S+)", text, re.MULTILINE)
     addresses = {int(card): address for card, address in lines}
     try:
         for card in physical_ids:
@@ -108,6 +109,11 @@ def is_address(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _read_json_text(file: Path) -> str:
+    data = read_bytes(file, limit_mb=_LIMIT_MB)
+    return data.decode(json.detect_encoding(data), "replace")  # Every field that we use is ASCII.
 
 
 def _parse(text: str) -> RankTable:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import List, Optional
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import read_text
+from tf_ascend.base.files import read_bytes
 from tf_ascend.device import npu_smi, ranks
 from tf_ascend.diagnose.check import NOT_TRIED, Check, check
 from tf_ascend.diagnose.trial import Package
@@ -75,7 +75,7 @@ def _op_list() -> Check:
             "op-list-missing", f"There is no npu_supported_ops.json under {installation.opp_root()}, so the adapter "
             "would leave every op on the CPU."))
     try:
-        ops = json.loads(read_text(path, limit_mb=16))
+        ops = json.loads(read_bytes(path, limit_mb=16))
     except (UserError, ValueError, RecursionError) as error:
         return check("op list", "unreadable", finding("op-list-missing", f"{path} is unreadable: {error}"))
     if not (isinstance(ops, dict) and ops):

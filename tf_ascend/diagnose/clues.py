@@ -44,8 +44,8 @@ def clue_at(block: Block, match: Match[bytes], code: str, rank: Rank) -> Clue:
 
 # Lines that quote a fault without being one.
 _TALK = re.compile(
-    rb"warn(?:ing)?\b|\[(?:w|note)\b|\b(?:mend|fix): |possible cause:|solution:|\braise \w|\bprint\(|could not load dynamic"
-    rb"|\brm: cannot remove|level=\w+ msg=\"upload|\d: w (?!\S*op_kernel|\S+ encountered)")
+    rb"warn(?:ing)?\b|\[(?:w|note)\b|\b(?:mend|fix): |possible cause:|solution:|\braise \w|\bprint\("
+    rb"|could not load dynamic|\brm: cannot remove|level=\w+ msg=\"upload|\d: w (?!\S*op_kernel|\S+ encountered)")
 _GAP = r"[^\r\n]{0,300}?"
 # The parts of a pattern that may stand for letters or for nothing, in the order in which they can be told apart:
 # classes, groups from the inside out, and anything that is repeated.

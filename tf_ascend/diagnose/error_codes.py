@@ -3,7 +3,7 @@ import re
 from typing import Dict, List, Match, Optional, Tuple
 
 from tf_ascend.diagnose.clues import Clue, Marker, Rank, clue_at, faults
-from tf_ascend.diagnose.log_reader import Block, readable
+from tf_ascend.diagnose.log_reader import Block
 
 FAMILIES = {
     "1": "graph engine", "2": "fusion engine", "3": "AI CPU", "4": "op compilation", "C": "auto-tune", "E": "runtime",
@@ -121,8 +121,8 @@ class ErrorCodes:
                     only_a_headline or match.group() in text or _REPORT_GOES_ON.search(text)):
                 break
             end = line.end()
-            if b"TraceBack (" not in text and readable(text) not in ("", *quote):
-                quote.append(readable(text))
+            if b"TraceBack (" not in text and block.readable(text) not in ("", *quote):
+                quote.append(block.readable(text))
         self._found[match.group()] = clue_at(block, match, code, rank)._replace(
             end=block.offset + end, quote=tuple(quote[:_MOST_QUOTED]),
             label=f"{error} ({FAMILIES.get(error[1], 'unknown family')})")
@@ -131,4 +131,4 @@ class ErrorCodes:
 def _logged(block: Block, match: Match[bytes]) -> Clue:
     clue = clue_at(block, match, "cann-logged-error", Rank.LOGGED)
     below = (line.group() for line in block.lines_after(match.start(), _MOST_QUOTED - 1))
-    return clue._replace(quote=(*clue.quote, *map(readable, filter(_COMPONENT.search, below))))
+    return clue._replace(quote=(*clue.quote, *map(block.readable, filter(_COMPONENT.search, below))))

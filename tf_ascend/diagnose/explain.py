@@ -18,32 +18,59 @@ from tf_ascend.findings import CATALOGUE, ERROR, WARNING, Finding, finding
 from tf_ascend.findings.catalogue import logs
 
 MOST_FINDINGS = 10
+_BLANK = b" \t\r\n\xff\xfe"  # PowerShell writes a byte order mark into an empty file too.
+_FORMS = "plain text, or text in gzip"
 _CATCH_ALL = "cann-inner-error"
 _ONE_REPORT_LINES = 30  # Codes this near to each other tell of one failure.
 # Other subjects' warnings are predictions; a log shows that they came true.
 _WARNINGS = {kind.code for kind in logs.KINDS if kind.severity == WARNING}
 
 
-def explain_log(path: PathLike, status: Optional[int] = None) -> List[Finding]:
-    """The causes that a log shows, root cause first. `status` is that of the process that wrote it, if known."""
+def explain_log(path: PathLike, status: Optional[int] = None, encoding: Optional[str] = "utf-8") -> List[Finding]:
+    """Returns the causes that a log shows, root cause first.
+
+    Args:
+        path: The log.
+        status: The exit status of the process that wrote it, if known.
+        encoding: None for a file that a user brings. Its encoding is then detected, which needs a library, and it is
+            refused if "no cause" would only mean that it could not be read.
+    """
     try:
         with open(path, "rb") as stream:
-            return explain_stream(stream, str(path), status)
+            return explain_stream(stream, str(path), status, encoding)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror or error}. Give the path of one log file.") from None
 
 
-def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] = None) -> List[Finding]:
+def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] = None,
+                   encoding: Optional[str] = "utf-8") -> List[Finding]:
     signs, codes, tracebacks, course = Signs(), ErrorCodes(), Tracebacks(), Course()
     words = frozenset(word for marker in signs.markers + codes.markers + course.markers for word in marker.words)
+    is_empty, binary_line = True, None
     try:
-        for block in blocks(stream, name, words):
+        for block in blocks(stream, words, encoding):
+            if encoding is None and binary_line is None and not block.is_text():
+                binary_line = block.line_number(block.start)
+                if is_empty:
+                    raise UserError(f"{name} is not text. Unpack it if it is an archive, and give one log: {_FORMS}.")
+            is_empty = is_empty and not block.text.strip(_BLANK)
             signs.read(block)
             codes.read(block)
             tracebacks.read(block)
             course.read(block)
     except (EOFError, zlib.error):
         raise UserError(f"{name} is a damaged gzip file. Copy it again, or unpack what is left with zcat.") from None
+    if is_empty and encoding is None:
+        raise UserError(f"{name} is empty. If the job has just failed, give the log of its standard error (2>&1).")
+    found = [_finding(clue, name) for clue in _weigh(signs, codes, tracebacks, course, status)[:MOST_FINDINGS]]
+    if binary_line and not any(item.severity == ERROR for item in found):
+        raise UserError(f"{name} holds data that is not text, after line {binary_line}. Give one log: {_FORMS}.")
+    return found
+
+
+def _weigh(signs: Signs, codes: ErrorCodes, tracebacks: Tracebacks, course: Course, status: Optional[int],
+           ) -> List[Clue]:
+    """Returns the clues that count, root cause first."""
     seen = signs.clues()
     clues = _merge(codes.clues(), seen)
     errors = [error for error in tracebacks.clues() if not _repeats(error, [*seen, *codes.clues()])]
@@ -58,7 +85,7 @@ def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] =
         clues.append(status_clue(status))
     ends = [clue for clue in clues if clue.rank is Rank.STATUS]
     clues = [clue for clue in clues if clue.rank is not Rank.SUSPECT or course.ends_on(clue, ends)]
-    return [_finding(clue, name) for clue in _ranked(clues, codes.clues())[:MOST_FINDINGS]]
+    return _ranked(clues, codes.clues())
 
 
 def _merge(reports: List[Clue], signs: List[Clue]) -> List[Clue]:

@@ -6,10 +6,9 @@ import io
 import itertools
 import re
 import string
-from typing import AbstractSet, FrozenSet, Iterable, Iterator, List, Match, Pattern, Tuple
+from typing import AbstractSet, FrozenSet, Iterable, Iterator, List, Match, Optional, Pattern, Tuple
 
-from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import guess_encoding
+from tf_ascend.base.files import decode
 from tf_ascend.device.terminal import LONGEST_ESCAPE, strip_escapes
 
 Matches = Iterator[Match[bytes]]
@@ -22,6 +21,8 @@ _SHOWN_BEFORE, _SHOWN_AFTER = 200, 500  # Bytes of a long line that count, aroun
 _LINE = re.compile(rb"[^\r\n]+")
 _LINE_END = re.compile(rb"[\r\n]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NOT_IN_TEXT = bytes([*range(1, 7), *range(16, 27), *range(28, 32)])  # A twelfth of random bytes, and rare in logs.
+_HIGH_BYTES = bytes(range(128, 256))
 _DIGITS = string.digits.encode()
 _LETTERS_AND_LINES = bytes(
     ord(chr(byte).lower() if chr(byte) in string.ascii_letters else "\n" if chr(byte) in "\r\n" else " ")
@@ -31,7 +32,9 @@ _LETTERS_AND_LINES = bytes(
 class Block:
     """A stretch of the log from `start` to `end` of `text`, with a margin of its neighbours on each side."""
 
-    def __init__(self, text: bytes, start: int, end: int, offset: int, first_line: int, wanted: Words) -> None:
+    def __init__(self, text: bytes, start: int, end: int, offset: int, first_line: int, wanted: Words,
+                 encoding: Optional[str] = None) -> None:
+        self._encoding = encoding
         self.text, self.start, self.end = text, start, end
         self.offset = offset  # Of `text` in the whole log.
         self.lower = text.lower()
@@ -76,7 +79,20 @@ class Block:
         return first, end.start() if end else at + _SHOWN_AFTER
 
     def line(self, at: int) -> str:
-        return readable(self.text[slice(*self.line_span(at))])
+        first, end = self.line_span(at)
+        if self.text[first - 1:first] not in b"\r\n":  # A long line may have been cut inside a character.
+            first = len(self.text[:first].rstrip(_HIGH_BYTES))
+        end = len(self.text) - len(self.text[end:].lstrip(_HIGH_BYTES))
+        cut = len(self.readable(self.text[first:at], most=at)) - _SHOWN_BEFORE
+        return self.readable(self.text[first:end], most=end)[max(cut, 0):][:_SHOWN_BEFORE + _SHOWN_AFTER]
+
+    def readable(self, line: bytes, most: int = _SHOWN_BEFORE + _SHOWN_AFTER) -> str:
+        """Decodes one line, since the programs that share a log need not share an encoding."""
+        text = line.decode(self._encoding, "replace") if self._encoding else decode(line).text
+        return _CONTROL.sub("", text).strip()[:most]
+
+    def is_text(self) -> bool:
+        return len(self.text) - len(self.text.translate(None, _NOT_IN_TEXT)) <= len(self.text) // 40
 
     def lines_after(self, at: int, most: int) -> Matches:
         """The lines below that of `at`, without the empty ones."""
@@ -86,45 +102,34 @@ class Block:
         return self.text[max(at - MARGIN_BYTES, 0):at]
 
 
-def readable(line: bytes) -> str:
-    """Decoded line by line, since the programs that share a log need not share an encoding."""
-    line = line[:_SHOWN_BEFORE + _SHOWN_AFTER]
-    for skipped in range(4):  # A long line may have been cut inside a character.
-        if guess_encoding(line[skipped:]) == "utf-8" and max(line[:skipped], default=0) < 0xC0:
-            line = line[skipped:]
-            break
-    return _CONTROL.sub("", line.decode(guess_encoding(line), "ignore")).strip()
-
-
-def blocks(stream: io.BufferedReader, name: str, wanted: Words) -> Iterator[Block]:
-    """Each block tells which of the `wanted` words it holds."""
+def blocks(stream: io.BufferedReader, wanted: Words, encoding: Optional[str]) -> Iterator[Block]:
+    """Yields the log's blocks. Each tells which of the `wanted` words it holds."""
     text, start, offset, line = b"", 0, 0, 1
-    for chunk in _without_escapes(_chunks(stream, name)):
+    for chunk in _without_escapes(_chunks(stream, encoding)):
         text += chunk
         if len(text) - start >= 2 * MARGIN_BYTES:
             end = len(text) - MARGIN_BYTES
-            block = Block(text, start, end, offset, line, wanted)
+            block = Block(text, start, end, offset, line, wanted, encoding)
             yield block
             offset, line = offset + end - MARGIN_BYTES, block.last_line
             text, start = text[end - MARGIN_BYTES:], MARGIN_BYTES
-    yield Block(text, start, len(text), offset, line, wanted)
+    yield Block(text, start, len(text), offset, line, wanted, encoding)
 
 
-def _chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """The log in an encoding that keeps ASCII as it is."""
+def _chunks(stream: io.BufferedReader, encoding: Optional[str]) -> Iterator[bytes]:
+    """Yields the log in an encoding that keeps ASCII as it is."""
     read = gzip.GzipFile(fileobj=stream).read if stream.peek(2).startswith(b"\x1f\x8b") else stream.read
     head = read(BLOCK_BYTES)
-    if head.startswith((b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\xfd7zXZ", b"7z\xbc\xaf")):
-        raise UserError(f"{name} is an archive or a picture. Give the log as text, plain or in gzip.")
-    encoding = guess_encoding(head[:4])
     chunks: Iterable[bytes] = itertools.chain([head], iter(lambda: read(BLOCK_BYTES), b""))
-    if encoding in ("utf-8-sig", "utf-16", "utf-32"):
+    encoding = encoding or decode(head[:8]).encoding  # Enough for a byte order mark and a character.
+    if "a".encode(encoding) != b"a":
         chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
     for chunk in chunks:
         if len(head) < BLOCK_BYTES and b"\n" not in chunk:
             chunk = chunk.replace(b"\r", b"\n")
-        # NULs come from UTF-16 without its mark, and from files that a crash left with holes.
-        yield chunk.translate(None, b"\0") if b"\0" in chunk else chunk
+        # NULs come from UTF-16 without its mark, and from files that a crash left with holes. Logs that were joined
+        # have a byte order mark each.
+        yield (chunk.translate(None, b"\0") if b"\0" in chunk else chunk).replace(codecs.BOM_UTF8, b"")
 
 
 def _without_escapes(chunks: Iterable[bytes]) -> Iterator[bytes]:

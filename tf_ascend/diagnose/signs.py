@@ -3,7 +3,7 @@ import re
 from typing import Dict, List, Optional, Tuple
 
 from tf_ascend.diagnose.clues import Clue, Marker, Rank, clue_at, faults
-from tf_ascend.diagnose.log_reader import Block, readable
+from tf_ascend.diagnose.log_reader import Block
 from tf_ascend.findings import CATALOGUE
 from tf_ascend.findings.catalogue import logs
 
@@ -188,7 +188,7 @@ class Signs:
             start = match.start()
             named = block.text[max(start - 40, 0):start].split()[-1].rpartition(b":")[2].decode("latin-1")
             if named in CATALOGUE and (named, None) not in self._found:
-                below = (readable(line.group()) for line in block.lines_after(start, 12))
+                below = (block.readable(line.group()) for line in block.lines_after(start, 12))
                 mend = next((line.partition("Fix: ")[2] for line in below if "Fix: " in line), None)
                 clue = clue_at(block, match, named, Rank.LOGGED if named in _EXPLAINED else Rank.CAUSE)
                 self._found[named, None] = clue._replace(key=f"{named} [error]", mend=mend)

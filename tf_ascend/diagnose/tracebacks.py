@@ -4,7 +4,7 @@ import re
 from typing import Dict, List, Match, Optional
 
 from tf_ascend.diagnose.clues import Clue, Rank, clue_at, is_talk
-from tf_ascend.diagnose.log_reader import Block, Matches, readable
+from tf_ascend.diagnose.log_reader import Block, Matches
 
 # These are too common in healthy logs to be signs, but not as the message of the last exception.
 MEANINGS = {
@@ -80,7 +80,7 @@ def _exception(block: Block, match: Match[bytes]) -> Optional[Clue]:
     first, end = block.line_span(match.start())
     name = _NAME_START.search(block.text, first, match.start())
     start = name.start() if name else match.start()
-    prefix, said = block.text[first:start], readable(block.text[start:end])
+    prefix, said = block.text[first:start], block.readable(block.text[start:end])
     above = block.text[max(first - 1000, 0):first].splitlines()[-5:]
     _, frame_above, since_frame = b"\n".join(above).rpartition(b'File "')
     has_frames = frame_above and not re.search(rb"(?:Error|Exception):", since_frame)
@@ -94,8 +94,8 @@ def _exception(block: Block, match: Match[bytes]) -> Optional[Clue]:
         return None
     clue = clue_at(block, match, code, Rank.HEADLINE if _ECHO.search(said) else Rank.ERROR)
     lines = block.lines_after(start, 6 if _LONG_MESSAGE.search(said) else 0)
-    below = list(itertools.takewhile(_is_message, (readable(line.group()) for line in lines)))
+    below = list(itertools.takewhile(_is_message, (block.readable(line.group()) for line in lines)))
     own = [frame for frame in _FRAME.finditer(frames) if has_frames and not _LIBRARY.search(frame.group(1))]
-    place = f"Raised from {readable(own[-1].group(1))}:{own[-1].group(2).decode()}" if own else ""
+    place = f"Raised from {block.readable(own[-1].group(1))}:{own[-1].group(2).decode()}" if own else ""
     return clue._replace(
         key="\n".join([said, *below]), quote=(*clue.quote, *filter(_WORTH_QUOTING.search, below)), label=place)

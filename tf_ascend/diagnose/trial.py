@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional
 
-from tf_ascend.base.files import read_text
+from tf_ascend.base.files import read_bytes
 from tf_ascend.diagnose.explain import explain_log, explain_stream
 from tf_ascend.findings import ERROR, Finding, finding
 
@@ -41,7 +41,7 @@ def run_trial() -> Trial:
             except subprocess.TimeoutExpired:
                 fault = finding("step-failed", f"The step did not end within {TIMEOUT_S} s.",
                                 mend="Check with `tf-ascend smi` that the card is healthy and free.")
-        learnt = json.loads(read_text(results, limit_mb=16)) if results.exists() else {}
+        learnt = json.loads(read_bytes(results, limit_mb=16)) if results.exists() else {}
     step = learnt.pop("step", {})
     packages = {module: _package(module, result, fault) for module, result in learnt.items()}
     return Trial(packages, step.get("losses", []), step.get("offloaded"), fault)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import FrozenSet, NamedTuple
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import read_text
+from tf_ascend.base.files import read_bytes
 from tf_ascend.graph.builtin_ops import BUILTIN_OPS
 
 
@@ -27,7 +27,7 @@ BUILTIN = OpList(BUILTIN_OPS, caveat=" This rests on the built-in op list (CANN 
 @functools.lru_cache(maxsize=None)
 def read_op_list(path: Path) -> OpList:
     try:
-        listed = {name: info for name, info in json.loads(read_text(path, limit_mb=16)).items() if type(info) is dict}
+        listed = {name: info for name, info in json.loads(read_bytes(path, limit_mb=16)).items() if type(info) is dict}
     except (ValueError, AttributeError):
         raise UserError(f"{path} is not a JSON object of ops, so the adapter would run everything on the CPU. "
                         "Reinstall CANN's opp package, or correct ASCEND_OPP_PATH.") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Callable, Dict, List, Mapping, Optional, Sequence
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import PathLike, guess_encoding
+from tf_ascend.base.files import PathLike
 from tf_ascend.diagnose.explain import explain_stream
 from tf_ascend.findings import Finding
 
@@ -73,7 +73,7 @@ class Process:
         tail = self._read_from(self._start, _TAIL_BYTES)
         if len(tail) == _TAIL_BYTES:
             tail = tail.partition(b"\n")[2] or tail  # The cut may have split a character.
-        lines = tail.decode(guess_encoding(tail), "replace").splitlines()
+        lines = tail.decode("utf-8", "replace").splitlines()
         return [line for line in lines if line.strip()][-count:]
 
     def causes(self) -> List[Finding]:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Dict, List, Optional, Sequence, Set
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import read_text
 from tf_ascend.device.usage import UsageSampler
 from tf_ascend.findings import Finding
 from tf_ascend.jobs.assignment import assign_ranks
@@ -77,7 +76,7 @@ def model_help(model: str) -> str:
         refusal_file = Path(scratch, "refusal")
         answer = subprocess.run(_command(refusal_file, model, ["--help"]), env=_environment(), stdout=subprocess.PIPE)
         if refusal_file.exists():
-            raise UserError(read_text(refusal_file, limit_mb=1))
+            raise UserError(refusal_file.read_text("utf-8", "replace"))
     return re.sub(rf"(?m)^  --({'|'.join(_OWN_FLAGS)}|rank_folder)\s*\n( {{8}}.*\n)*", "", answer.stdout.decode())
 
 

@@ -7,7 +7,7 @@ from typing import Iterator, List, NamedTuple, Optional, Sequence
 
 import libcst as cst
 
-from tf_ascend.base.files import guess_encoding, replacing
+from tf_ascend.base.files import replacing
 from tf_ascend.findings import Finding, finding
 from tf_ascend.migrate import rewrites
 from tf_ascend.migrate.edits import Edit, apply_edits, end_of, insert_before, start_of
@@ -16,7 +16,7 @@ from tf_ascend.migrate.files import map_files
 from tf_ascend.migrate.reading.expressions import literal
 from tf_ascend.migrate.reading.parsing import Unreadable, bare, verify
 from tf_ascend.migrate.reading.project import LIBRARIES
-from tf_ascend.migrate.reading.script import split_lines
+from tf_ascend.migrate.reading.script import Script, split_lines
 from tf_ascend.migrate.reading.source import Api, Source
 from tf_ascend.migrate.registry import Outcome, run_rules
 from tf_ascend.migrate.rewrites import SILENCED, Proposal, leave
@@ -50,8 +50,8 @@ class Change(NamedTuple):
     after: bytes
 
     def diff(self) -> str:
-        encoding = guess_encoding(self.before).replace("-sig", "")  # A BOM is part of the first line.
-        before, after = (split_lines(data.decode(encoding, "replace")) for data in (self.before, self.after))
+        script = Script(self.before)
+        before, after = (split_lines(script.diff_text(data)) for data in (self.before, self.after))
         name = self.path.as_posix()
         name += "\t" * (" " in name)  # Or `patch` ends the name at its first space.
         lines = difflib.unified_diff(before, after, name, name)

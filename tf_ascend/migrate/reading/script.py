@@ -5,7 +5,7 @@ import re
 import tokenize
 from typing import List, Optional
 
-from tf_ascend.base.files import guess_encoding
+from tf_ascend.base.files import Decoded, decode
 from tf_ascend.migrate.reading.parsing import Unreadable
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -25,8 +25,8 @@ class Script:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self._encoding = _encoding_of(data)
-        self.text = data.decode(self._encoding)
+        self.text, self._encoding = _decode_source(data)
+        self._saved_text = self.text
         if "\0" in self.text:
             raise Unreadable("it is not text")
         self.code = with_unix_ends(self.text)
@@ -34,9 +34,14 @@ class Script:
 
     def encode(self, text: str) -> bytes:
         with contextlib.suppress(UnicodeError):
-            if self.data.decode(self._encoding).encode(self._encoding) == self.data:
-                return text.encode(self._encoding)
+            body = self._saved_text.encode(self._encoding)
+            if self.data.endswith(body):  # What is left in front is the byte order mark.
+                return self.data[:len(self.data) - len(body)] + text.encode(self._encoding)
         raise Unreadable(f"it cannot be written back as {self._encoding} without loss; save it as UTF-8")
+
+    def diff_text(self, data: bytes) -> str:
+        """Returns this file's bytes, old or new, as `patch` sees them: a UTF-8 mark is part of the first line."""
+        return data.decode(self._encoding.replace("-sig", ""), "replace")
 
     def file_line(self, line: int) -> int:
         """Where a line of `text` stands in the file."""
@@ -46,14 +51,10 @@ class Script:
         return None
 
 
-def _encoding_of(data: bytes) -> str:
-    """The declared encoding if the bytes fit it, else a guess."""
-    with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
-        declared = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
-        data.decode(declared)
-        return declared
-    with contextlib.suppress(UnicodeError):
-        guessed = guess_encoding(data)
-        data.decode(guessed)
-        return guessed
-    return "latin-1"
+def _decode_source(data: bytes) -> Decoded:
+    """Decodes as Python does. What Python would refuse, such as GBK with no coding line, is a text like any other."""
+    try:
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        return Decoded(data.decode(encoding), encoding)
+    except (SyntaxError, UnicodeError, LookupError):
+        return decode(data)
