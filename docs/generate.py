@@ -5,7 +5,7 @@ from typing import Dict, Iterable, Iterator
 from tf_ascend.base.files import write_text
 from tf_ascend.findings.catalogue import SUBJECTS
 from tf_ascend.options.option import Option
-from tf_ascend.options.table import SECTIONS
+from tf_ascend.options.table import DEPRECATED, SECTIONS
 from tf_ascend.target.release import RELEASES
 
 MARK = "<!-- The rest of this page is written by `python -m docs.generate`. -->\n"
@@ -22,16 +22,18 @@ def pages() -> Dict[Path, str]:
 def _options() -> Iterator[str]:
     for title, options in SECTIONS.items():
         yield from _table(title, ["option", "meaning", "values", "adapter's default", "scope", "CANN"], (
-            [f"`{option.name}`", option.meaning, option.allowed(),
-             "" if option.default in ("", None) else f"`{option.default}`", option.scope, _releases(option)]
+            [f"`{option.name}`", option.meaning, option.allowed(), _default(option), option.scope, _releases(option)]
             for option in options))
 
 
+def _default(option: Option) -> str:
+    first, *later = ("" if value in ("", None) else f"`{value}`" for value in (option.default, *option.later_default))
+    return f"{first}; {later[0] or 'none'} from 7.0.0" if later else first
+
+
 def _releases(option: Option) -> str:
-    if option.last != RELEASES[-1]:
-        return f"{option.first} to {option.last}"
-    span = "all" if option.first == RELEASES[0] else f"from {option.first}"
-    return f"{span}, not {option.gap}" if option.gap else span
+    span = option.releases().replace(f"from {RELEASES[0]} on", "all")
+    return f"{span}; deprecated in {DEPRECATED[option.name][0]}" if option.name in DEPRECATED else span
 
 
 def _findings() -> Iterator[str]:

@@ -91,7 +91,7 @@ class Machine:
         for name in ("TF_ASCEND_BACKEND", "RANK_SIZE", "RANK_TABLE_FILE", "ASCEND_DEVICE_ID", "LD_LIBRARY_PATH"):
             monkeypatch.delenv(name, raising=False)
         self.setenv("ASCEND_OPP_PATH", str(root / "toolkit/latest/opp"))
-        monkeypatch.setattr(installation, "adapter_installed", lambda: True)
+        monkeypatch.setattr(installation, "adapter_installed", lambda name="npu_bridge": True)
         monkeypatch.setattr(installation, "device_nodes", lambda: sorted((root / "dev").glob("davinci*")))
         monkeypatch.setattr(doctor, "run_trial", lambda: Trial(
             {name: Package(version) for name, version in self.versions.items()}, *self.step))

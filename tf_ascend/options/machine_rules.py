@@ -1,14 +1,18 @@
-"""The rules that depend on this machine: its folders and its environment."""
+"""The rules that depend on this machine: its files, its chip and its environment."""
 import contextlib
 import json
 import os
 import re
-from typing import Dict, Iterator
+from pathlib import Path
+from typing import Dict, Iterator, Optional
 
-from tf_ascend.findings import ABORT, Reaction, finding
-from tf_ascend.options.rules import Breach, Values
-from tf_ascend.options.table import OPTIONS
+from tf_ascend.findings import ABORT, WARNING, Reaction, finding
+from tf_ascend.options.rules import Breach, Values, json_fault, read_by
+from tf_ascend.options.table import CHIP_VALUES, INPUT_FILES, OPTIONS
+from tf_ascend.target import find_target
 from tf_ascend.target.release import Release
+
+_LIMIT_MB = 16
 
 
 def output_folders(values: Values) -> Dict[str, str]:
@@ -31,6 +35,10 @@ def create_folders(values: Values) -> None:
 
 
 def folder_breaches(values: Values, release: Release) -> Iterator[Breach]:
+    """Yields what is wrong with the folders and files that options name."""
+    for key, path in read_by(values, release).items():
+        if key in INPUT_FILES and path and isinstance(path, str):
+            yield from _file_breaches(key, path)
     for key, folder in output_folders(values).items():
         if "\0" in folder or not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK)):
             found = finding("bad-option-value", f"{key} names {folder!r}, which is not a writable folder.",
@@ -40,10 +48,44 @@ def folder_breaches(values: Values, release: Release) -> Iterator[Breach]:
             yield Breach((key,), found, None if key == "profiling_options" else reaction)
 
 
+def _file_breaches(key: str, path: str) -> Iterator[Breach]:
+    if "\0" in path or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        # Only a warning: in a rehearsal, the path may be one of the server.
+        yield Breach((), finding("option-file-missing", f"{key} names {path!r}, but that file is missing or "
+                                 f"unreadable. A relative path starts in {os.getcwd()}."))
+    elif key in ("modify_mixlist", "fusion_switch_file"):
+        fault = _json_file_fault(Path(path), may_be_lines=key == "fusion_switch_file")
+        if fault:
+            yield Breach((key,), finding("bad-option-value", f"{key} names {path!r}, which {fault}.",
+                                         mend="Correct the file, and save it as UTF-8."))
+
+
+def _json_file_fault(path: Path, may_be_lines: bool) -> Optional[str]:
+    if path.stat().st_size > _LIMIT_MB << 20:
+        return f"is over {_LIMIT_MB} MB"
+    try:
+        text = path.read_text("utf-8-sig")  # As the graph engine reads it.
+    except UnicodeError:
+        return "is not UTF-8"
+    return None if may_be_lines and "{" not in text else json_fault(text)
+
+
+def _chip_breaches(values: Values) -> Iterator[Breach]:
+    for key, limited in CHIP_VALUES.items():
+        chips = limited.get(str(values.get(key)))
+        chip = find_target().chip if chips else None
+        if chips and chip and chip.known and chip.name not in chips:
+            yield Breach((), finding(
+                "bad-option-value", f"The vendor's manual offers {key}={values[key]!r} only for the "
+                f"{', '.join(chips)}, not for the {chip.name}.", severity=WARNING,
+                mend="Choose another value, or set TF_ASCEND_CHIP to the chip that the job will run on."))
+
+
 def environment_breaches(values: Values, starts_device: bool = True) -> Iterator[Breach]:
     def wrong(name: str, expected: str) -> Breach:
         return Breach((), finding("bad-environment", f"{name} is {os.environ[name]!r}, but {expected}."), ABORT)
 
+    yield from _chip_breaches(values)
     device = next((name for name in ("ASCEND_DEVICE_ID", "DEVICE_ID") if os.environ.get(name)), None)
     if starts_device and device and not re.fullmatch(r"\s*[0-9]+\s*", os.environ[device]):
         yield wrong(device, "it must be the number of one device")

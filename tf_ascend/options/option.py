@@ -24,10 +24,20 @@ class Option(NamedTuple):
     first: str = RELEASES[0]
     last: str = RELEASES[-1]
     gap: Optional[str] = None
+    later_default: Tuple[Any, ...] = ()  # The default from 7.0.0 on, if that is another.
+
+    def default_in(self, release: Release) -> Any:
+        return self.later_default[0] if self.later_default and release.since("7.0.0") else self.default
 
     def exists_in(self, release: Release) -> bool:
         span = RELEASES[RELEASES.index(self.first):RELEASES.index(self.last) + 1]
         return release.like in span and release.like != self.gap
+
+    def releases(self) -> str:
+        """Returns the releases that read it, in words."""
+        first, last = (name.replace("8.0.RC1", "8.x") for name in (self.first, self.last))
+        span = f"from {first} on" if last == RELEASES[-1] else f"from {first} to {last}"
+        return f"{span}, but for {self.gap}" if self.gap else span
 
     def field_in(self, release: Release) -> str:
         return "b" if self.name == "jit_compile" and not release.since("6.3.RC2") else self.field

@@ -1,5 +1,6 @@
 """Which options are wrong, and how the adapter would take them."""
 import difflib
+import json
 import numbers
 import os
 import re
@@ -7,12 +8,13 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from tf_ascend.findings import ABORT, WARNING, Finding, Reaction, finding
 from tf_ascend.options.option import TYPE_NAMES, Option
-from tf_ascend.options.table import LATER_VALUES, MIXED_PRECISION, OPTIONS
-from tf_ascend.target.release import RELEASES, Release
+from tf_ascend.options.table import DEPRECATED, DROPPED_AOE_MODES, LATER_VALUES, MIXED_PRECISION, OPTIONS
+from tf_ascend.target.release import Release
 
 Values = Dict[str, Any]
 
 GEAR_KEYS = ("input_shape", "dynamic_dims", "dynamic_node_type")
+_NEAR_MISS = 0.85  # So like a known name that it is a slip, not something that a newer release added.
 
 
 class Breach(NamedTuple):
@@ -80,22 +82,34 @@ def _value_breaches(key: str, value: Any, release: Release) -> Iterator[Breach]:
         yield Breach((key,), finding("bad-option-value", f"{key} must be {TYPE_NAMES[field]}, not {value!r}."))
     elif field == option.field:
         problem = _problem_with(option, value, release)
-        if problem and not release.known and type(option.values) is tuple:
+        reaction = _reaction_to(option, value, release) if problem else None
+        if problem and not release.known and reaction is not ABORT and _may_be_newer(value, option.values):
             yield Breach((), finding("unknown-release", f"{problem} CANN {release.name} may take it all the same."))
         elif problem:
-            yield Breach((key,), finding("bad-option-value", problem), _reaction_to(option, value, release))
+            yield Breach((key,), finding("bad-option-value", problem), reaction)
+        elif key in DEPRECATED and release.since(DEPRECATED[key][0]):
+            yield Breach((), _deprecation(key, release))
+
+
+def _may_be_newer(name: str, known: Any) -> bool:
+    return type(known) is tuple and not difflib.get_close_matches(name, known, cutoff=_NEAR_MISS)
+
+
+def _deprecation(key: str, release: Release) -> Finding:
+    successor = DEPRECATED[key][1]
+    state = "has no effect in" if key.endswith("_memory_max_size") else "is deprecated in"
+    return finding("deprecated-option", f"{key} {state} CANN {release.name}.",
+                   mend=f"Use {successor} instead." if successor else None)
 
 
 def _missing_key(key: str, option: Optional[Option], release: Release) -> Finding:
     close = difflib.get_close_matches(key, OPTIONS, n=1)
     hint = f" Did you mean {close[0]}?" if close and option is None else ""
-    if not release.known:
+    if not release.known and (option or _may_be_newer(key, tuple(OPTIONS))):
         return finding("unknown-release", f"{key} is passed on unchecked: CANN {release.name} is not known.{hint}")
     if option is None:
         return finding("unknown-option", f"No release of the adapter reads {key!r}.{hint}")
-    span = f"{option.first} on" if option.last == RELEASES[-1] else f"{option.first} to {option.last}"
-    gap = f", but for {option.gap}" if option.gap else ""
-    return finding("option-not-in-release", f"CANN {release.name} does not read {key}; it is read from {span}{gap}.")
+    return finding("option-not-in-release", f"CANN {release.name} does not read {key}; it is read {option.releases()}.")
 
 
 def _problem_with(option: Option, value: Any, release: Release) -> Optional[str]:
@@ -105,13 +119,24 @@ def _problem_with(option: Option, value: Any, release: Release) -> Optional[str]
         return f"{option.name} must be {option.allowed()}, not {value!r}.{hint}"
     if option.values and value in LATER_VALUES and not release.since(LATER_VALUES[value]):
         return f"{option.name}={value!r} is newer than CANN {release.name}."
-    if option.name == "aoe_mode" and value == "3" and release.since("7.0.0"):
-        return f"CANN {release.name} no longer has aoe_mode='3'."
+    if option.name == "aoe_mode" and value in DROPPED_AOE_MODES and release.since(DROPPED_AOE_MODES[value]):
+        return f"CANN {release.name} no longer has aoe_mode={value!r}."
+    if option.name == "profiling_options" and value and release.since("20.2"):
+        fault = json_fault(value)
+        return fault and f"profiling_options {fault}. Write it with json.dumps()."
     if option.name == "dump_step":
         items = [[int(step) for step in item.split("-")] for item in value.split("|")]
         if len(items) > 100 or any(len(item) == 2 and item[0] >= item[1] for item in items):
             return f"dump_step takes at most 100 items, and each range must rise, unlike {value[:60]!r}."
     return None
+
+
+def json_fault(text: str) -> Optional[str]:
+    """Returns why `text` is not a JSON object, or None."""
+    try:
+        return None if isinstance(json.loads(text), dict) else "is not a JSON object"
+    except (ValueError, RecursionError) as error:
+        return f"is not JSON ({error})"
 
 
 def _reaction_to(option: Option, value: Any, release: Release) -> Optional[Reaction]:
@@ -122,9 +147,10 @@ def _reaction_to(option: Option, value: Any, release: Release) -> Optional[React
         value = value.rstrip("|") or "0"
     if not _problem_with(option, value, release) or (name == "aoe_mode" and not value):
         return None
-    if newest and name in ("precision_mode", "precision_mode_v2", "jit_compile"):
-        listed = list(option.values or ())
-        return Reaction("InvalidArgumentError", f"'{value}' is invalid, it should be one of the list:{listed}")
+    if newest and name in _LISTED_LATER:
+        listed = [one for one in option.values or () if not _problem_with(option, one, release)]
+        said = f"option {name} value " if release.since("9.0.0") else ""
+        return Reaction("InvalidArgumentError", f"{said}'{value}' is invalid, it should be one of the list:{listed}")
     if newest and name == "dump_step":
         return Reaction("InternalError", _DUMP_STEP[0 if value.count("|") >= 100 else 1 + option.allows(value)])
     if newest and name in _REFUSED_LATER:
@@ -146,6 +172,16 @@ def _conflicts(values: Values, release: Release) -> Iterator[Breach]:
     if gears and values.get("aoe_mode"):
         yield conflict((*gears, "aoe_mode"), "input_shape and dynamic_dims exclude aoe_mode.",
                        Reaction("InternalError", "dynamic input config can not use with mstuning."))
+    if values.get("compile_dynamic_mode") and values.get("dynamic_input"):
+        yield conflict(("compile_dynamic_mode", "dynamic_input"), "compile_dynamic_mode excludes dynamic_input.",
+                       Reaction("InternalError", f"{_NOT_DYNAMIC} dynamic_input to 1."))
+    if values.get("compile_dynamic_mode") and gears:
+        yield conflict(("compile_dynamic_mode", *gears), "compile_dynamic_mode excludes input_shape and dynamic_dims.",
+                       Reaction("InternalError", f"{_NOT_DYNAMIC} input_shape, dynamic_dims and dynamic_node_type."))
+    if values.get("compile_hybrid_mode") == 1 and values.get("dynamic_node_type") != 1:
+        yield conflict(("compile_hybrid_mode",),
+                       "compile_hybrid_mode=1 needs input_shape, dynamic_dims and dynamic_node_type=1.",
+                       Reaction("InternalError", _HYBRID[bool(gears)]))
     for key in ("enable_dump", "enable_dump_debug"):
         if values.get(key) and not values.get("dump_path"):
             missing = Reaction("InternalError", "if use dump function, dump_path must be set.")
@@ -179,6 +215,11 @@ def _conflicts(values: Values, release: Release) -> Iterator[Breach]:
                                                  "same time."))
     steps = values.get("iterations_per_loop")
     if isinstance(steps, int) and steps > 1:
+        is_lazy = values.get("dynamic_input") and values.get("dynamic_graph_execute_mode") == "lazy_recompile"
+        if is_lazy and release.since("9.0.0"):
+            yield conflict(("iterations_per_loop", "dynamic_input"), "lazy_recompile needs iterations_per_loop=1.",
+                           Reaction("InvalidArgumentError", f"{_LAZY_LOOP}{steps}"))
+            return
         for key, spoils in (("dynamic_input", True), ("mix_compile_mode", True), ("enable_data_pre_proc", False)):
             if values.get(key) is spoils:
                 yield conflict(("iterations_per_loop", key), f"With {key}={spoils}, a device loop of "
@@ -200,12 +241,20 @@ _MIXLIST_LATER = {
     None: f"modify_mixlist is assigned, please ensure precision_mode only can be assigned to {_MIXED},"
           f"precision_mode_v2 only can be assigned to {_MIXED_V2}.",
 }
+_NOT_DYNAMIC = "Option compile_dynamic_mode cannot set when set"
+_LAZY_LOOP = "iterations_per_loop only support 1 in lazy_recompile mode. Current is:"
+_HYBRID = ("input_shape, dynamic_dims and dynamic_node_type should be set when compile_hybrid_mode is 1",
+           "When compile_hybrid_mode set, dynamic_node_type should be 1.")
 _DUMP_STEP = (
     "dump_step only support dump <= 100 sets of data",
     "dump_step string style is error, correct example:'0|5|10|50-100'",
     "in range steps, the first step is >= second step, correct example:'0|5|10-20'",
 )
+_LISTED_LATER = ("precision_mode", "precision_mode_v2", "jit_compile", "shape_generalization_mode",
+                 "export_compile_stat", "variable_use_1g_huge_page")
 _REFUSED_LATER = {
+    "compile_hybrid_mode": "compile_hybrid_mode should be 0 or 1",
+    "graph_max_parallel_model_num": "graph_max_parallel_model_num should not be less than 1",
     "aoe_mode": "aoe mode:{} is invalid, aoe mode should be one of the list:['1', '2', '4', 'mdat']",
     "dump_data": "dump_data should be 'tensor' or 'stats'.",
     "enable_exception_dump": "enable_exception_dump should be one of 0, 1 and 2.",

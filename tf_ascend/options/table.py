@@ -1,5 +1,5 @@
 """Every key of the NpuOptimizer entry. Checks, the ConfigProto and docs/options.md all come from this table."""
-from typing import Dict, List
+from typing import Dict, List, Tuple
 
 from tf_ascend.options.option import Form, Option
 
@@ -16,9 +16,30 @@ PRECISION_MODES = (
 )
 MIXED_PRECISION = (
     "allow_mix_precision", "allow_mix_precision_fp16", "allow_mix_precision_bf16", "mixed_float16", "mixed_bfloat16",
+    "mixed_hif8",
 )
 # Values that came later than their key, with the first release that is known to take them.
-LATER_VALUES = {**dict.fromkeys(PRECISION_MODES[5:], "6.0.0"), "mdat": "6.0.0"}
+LATER_VALUES = {**dict.fromkeys(PRECISION_MODES[5:], "6.0.0"), "mdat": "6.0.0", "cube_hif8": "8.0.RC1",
+                "mixed_hif8": "8.0.RC1"}
+DROPPED_AOE_MODES = {"3": "7.0.0", "mdat": "9.0.0"}
+# Values that only some chips take, by the vendor's manual.
+_BFLOAT16, _HIF8 = ("A2", "A3", "950"), ("950",)
+CHIP_VALUES: Dict[str, Dict[str, Tuple[str, ...]]] = {
+    "precision_mode": {"allow_mix_precision_bf16": _BFLOAT16, "allow_fp32_to_bf16": _BFLOAT16},
+    "precision_mode_v2": {"mixed_bfloat16": _BFLOAT16, "cube_hif8": _HIF8, "mixed_hif8": _HIF8},
+    "aoe_mode": {"1": ("910",)},
+    "dump_debug_mode": {"aicore_overflow": ("910",), "atomic_overflow": ("910",)},
+}
+# Keys that the manual deprecates, with the release and the key to use instead. It deprecates dynamic_input with its
+# two settings, and enable_data_pre_proc, too; but nothing else does their work, and tf_ascend sets them itself.
+DEPRECATED = {
+    "op_debug_level": ("7.0.0", "op_debug_config"), "op_select_implmode": ("7.0.0", "op_precision_mode"),
+    "optypelist_for_implmode": ("7.0.0", "op_precision_mode"), "variable_format_optimize": ("7.0.0", ""),
+    "graph_memory_max_size": ("9.0.0", ""), "variable_memory_max_size": ("9.0.0", ""),
+}
+# Keys that name a file to read.
+INPUT_FILES = ("modify_mixlist", "customize_dtypes", "op_precision_mode", "fusion_switch_file", "insert_op_file",
+               "compress_weight_conf", "aoe_config_file", "graph_parallel_option_path", "resource_config_path")
 
 SECTIONS: Dict[str, List[Option]] = {
     "Placement": [
@@ -56,6 +77,15 @@ SECTIONS: Dict[str, List[Option]] = {
                values=("true", "false", "auto"), checked=True, gap="6.3.RC1", first="6.0.RC1"),
         Option("ac_parallel_enable", "s", "", "session", "Run AI CPU ops beside AI Core ops when shapes are dynamic",
                first="7.0.0"),
+        Option("compile_dynamic_mode", "b", False, "adapter", "Build for unknown sizes from the first run",
+               first="8.0.RC1"),
+        Option("shape_generalization_mode", "s", "STRICT", "adapter",
+               "After a shape changes under jit_compile='true': keep all sizes, forget all, or forget the changed",
+               values=("STRICT", "FULL", "ADAPTIVE"), checked=True, first="8.0.RC1"),
+        Option("compile_hybrid_mode", "i", None, "session", "1 adds a generic graph for shapes outside the gears",
+               values=range(2), checked=True, first="8.0.RC1"),
+        Option("all_tensor_not_empty", "b", False, "session", "Skip the tests for empty tensors in generic graphs",
+               first="8.0.RC1"),
     ],
     "Input and loops": [
         Option("enable_data_pre_proc", "b", False, "adapter",
@@ -67,19 +97,23 @@ SECTIONS: Dict[str, List[Option]] = {
         Option("local_device_list", "s", "", "adapter", "The devices that rank 0 reads for", values=NUMBERS,
                checked=True, first="5.0.1"),
         Option("insert_op_file", "s", "", "session", "Path of image pre-processing settings", first="6.0.0"),
+        Option("input_batch_cpy", "b", False, "both", "Copy all feeds to the device at once", first="8.0.RC1"),
+        Option("input_fusion_size", "i", 131072, "session", "Feeds below this many bytes are copied together",
+               values=range(2**25 + 1), first="8.0.RC1"),
     ],
     "Precision": [
-        Option("precision_mode", "s", "allow_fp32_to_fp16", "process", "Which float32 ops run in float16",
+        Option("precision_mode", "s", "allow_fp32_to_fp16", "process",
+               "Which float32 ops run in float16; from the A2 on, the default is must_keep_origin_dtype",
                values=PRECISION_MODES),
         Option("precision_mode_v2", "s", "", "process", "The later form of precision_mode",
-               values=("fp16", "origin", "cube_fp16in_fp32out", "mixed_float16", "mixed_bfloat16"), checked=True,
-               first="6.3.RC2"),
+               values=("fp16", "origin", "cube_fp16in_fp32out", "mixed_float16", "mixed_bfloat16", "cube_hif8",
+                       "mixed_hif8"), checked=True, first="6.3.RC2"),
         Option("modify_mixlist", "s", "", "both", "Path of changes to the mixed-precision op lists", first="5.0.2"),
         Option("customize_dtypes", "s", "", "process", "Path of dtypes for single ops", first="5.1.RC2"),
         Option("op_precision_mode", "s", "", "both",
                "Path of the choice between exact and fast kernels for single ops", first="5.0.2"),
         Option("op_select_implmode", "s", "high_performance", "both", "Exact or fast kernels", values=KERNEL_MODES,
-               checked=True),
+               checked=True, later_default=("",)),
         Option("optypelist_for_implmode", "s", "", "both", "Limits op_select_implmode to these op types"),
         Option("deterministic", "i", 0, "process", "1 makes kernels repeatable", first="6.3.RC1"),
         Option("experimental_accelerate_train_mode", "s", "", "adapter",
@@ -98,13 +132,19 @@ SECTIONS: Dict[str, List[Option]] = {
         Option("dump_data", "s", "tensor", "process", "Tensors, or their statistics alone", values=("tensor", "stats"),
                checked=True, first="6.0.RC1"),
         Option("dump_layer", "s", "", "session", "Names of the ops to dump", first="6.0.RC1"),
-        Option("enable_exception_dump", "i", 0, "process", "Save the data of a crashing op", values=range(3)),
+        Option("enable_exception_dump", "i", 0, "process", "Save the data of a crashing op", values=range(3),
+               later_default=(2,)),
+        Option("quant_dumpable", "s", "", "session", "Keep tensors from before quantization for dumps",
+               values=("0", "1"), first="8.0.RC1"),
+        Option("export_compile_stat", "i", 1, "process", "Write fusion results never, at exit, or at each compilation",
+               values=range(3), checked=True, first="8.0.RC1"),
         Option("profiling_mode", "b", False, "process", "Profile the device"),
         Option("profiling_options", "s", "", "process",
                "The profiler's JSON settings; their output folder is created if missing"),
         Option("fp_point", "s", "", "process", "First op of the profiled forward pass", last="20.1"),
         Option("bp_point", "s", "", "process", "Last op of the profiled backward pass", last="20.1"),
-        Option("op_debug_level", "i", 0, "process", "Amount of debug files from kernel compilation"),
+        Option("op_debug_level", "i", 0, "process", "Amount of debug files from kernel compilation",
+               later_default=(None,)),
         Option("op_debug_config", "s", "", "process", "The later form of op_debug_level", first="5.1.RC2"),
         Option("debug_dir", "s", "", "process", "The folder for those debug files", first="20.2"),
     ],
@@ -118,11 +158,21 @@ SECTIONS: Dict[str, List[Option]] = {
                values=("l2_optimize", "off_optimize"), checked=True, first="20.2"),
         Option("enable_small_channel", "i", 0, "session", "1 speeds up convolutions over few channels",
                values=range(2), first="20.2"),
-        Option("variable_format_optimize", "b", True, "session", "Store variables in the chip's layout"),
+        Option("variable_format_optimize", "b", True, "session", "Store variables in the chip's layout",
+               later_default=(None,)),
         Option("enable_compress_weight", "b", False, "session", "Compress every weight", first="20.2"),
         Option("compress_weight_conf", "s", "", "session", "Path of a list of weights to compress", first="20.2"),
         Option("topo_sorting_mode", "i", None, "session", "How nodes are ordered for execution", first="6.0.RC1"),
         Option("stream_max_parallel_num", "s", "", "session", "Most streams that an engine runs at once"),
+        Option("auto_multistream_parallel_mode", "s", "", "session", "Spread ops over streams",
+               values=Form(r"(cv|(LoadBalance|MainStream):([1-9]|[1-5]\d|6[0-4]))?", "LoadBalance:8"), first="8.0.RC1"),
+        Option("graph_max_parallel_model_num", "i", 1, "adapter", "Threads that may run one graph at once",
+               values=FROM_ONE, checked=True, first="8.0.RC1"),
+        Option("aicore_num", "s", "", "both", "Most cube and vector cores to use, such as 2|4", first="8.0.RC1"),
+        Option("oo_level", "s", "O3", "both", "How much the graph engine optimizes", first="8.0.RC1"),
+        Option("oo_constant_folding", "b", True, "process", "The graph engine's constant folding", first="8.0.RC1"),
+        Option("optimization_switch", "s", "", "both", "Switches for single passes of the graph engine",
+               first="8.0.RC1"),
         Option("auto_tune_mode", "s", "", "process", "Method for tuning kernels", gap="6.0.0"),
         Option("aoe_mode", "s", "", "process", "Tune instead of training; results mean nothing",
                values=("1", "2", "3", "4", "mdat"), checked=True, first="5.0.2"),
@@ -145,9 +195,12 @@ SECTIONS: Dict[str, List[Option]] = {
                first="6.0.0"),
         Option("graph_slice", "s", "", "session", "Run a graph in slices that need less memory",
                values=("auto", "manual"), checked=True, first="6.3.RC2"),
+        Option("variable_use_1g_huge_page", "i", 0, "both", "Pages for variables: 2 MB, 1 GB, or 1 GB if possible",
+               values=range(3), checked=True, first="8.0.RC1"),
     ],
     "Several devices": [
-        Option("hcom_parallel", "b", False, "session", "All-reduce while the backward pass still runs"),
+        Option("hcom_parallel", "b", False, "session", "All-reduce while the backward pass still runs",
+               later_default=(True,)),
         Option("hcom_multi_mode", "b", False, "process", "Collectives in more than one graph", first="5.0.1"),
         Option("is_tailing_optimization", "b", False, "session", "Shorten the wait for a step's last all-reduce"),
         Option("HCCL_algorithm", "s", "", "both", "The collective algorithm across servers", first="5.1.RC1"),
@@ -159,7 +212,7 @@ SECTIONS: Dict[str, List[Option]] = {
                first="6.3.RC1"),
         Option("resource_config_path", "s", "", "session", "Path of a description of the devices", first="6.0.RC1"),
         Option("es_cluster_config", "s", "", "process", "Path of the embedding service's cluster file",
-               first="6.3.RC2"),
+               first="6.3.RC2", last="8.0.RC1"),
         Option("experimental_logical_device_cluster_deploy_mode", "s", "LB", "process",
                "How logical devices share a model", first="5.1.RC2"),
         Option("experimental_logical_device_id", "s", "", "process", "The logical devices to use", first="5.1.RC2"),
