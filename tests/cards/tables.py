@@ -21,6 +21,15 @@ def grouped(layout):
     return {"status": "completed", "group_count": "1", "group_list": [group]}
 
 
+def listed(layout):
+    ranks = itertools.count()
+    cards = [
+        {"rank_id": next(ranks), "local_id": card, "device_id": card, "level_list": [
+            {"net_layer": 1, "net_instance_id": "all"}, {"net_layer": 0, "net_instance_id": server}]}
+        for server, ids in layout.items() for card in ids]
+    return {"version": "2.0", "rank_count": len(cards), "rank_list": cards}
+
+
 def saved(table, folder, name="table.json"):
     (folder / name).write_text(json.dumps(table))
     return folder / name

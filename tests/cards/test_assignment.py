@@ -1,10 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 import tf_ascend
-from tests.cards.tables import current, grouped, saved
+from tests.cards.tables import current, grouped, listed, saved
 from tf_ascend.base.errors import UserError
 from tf_ascend.device import rank_table
 from tf_ascend.jobs.assignment import assign_ranks
@@ -73,11 +74,60 @@ def test_a_server_finds_itself_in_a_table_of_several(tmp_path):
 def test_one_card_keeps_the_callers_device_and_drops_the_rest(tmp_path, monkeypatch):
     for name, value in {"ASCEND_DEVICE_ID": "5", "RANK_SIZE": "8", "RANK_ID": "5", "RANK_TABLE_FILE": "t"}.items():
         monkeypatch.setenv(name, value)
-    assert assign_ranks(1, tmp_path) == [(0, 1, 0, 5, None)]
-    assert assign_ranks(None, tmp_path) == [(5, 8, 5, 5, Path("t"))]
+    assert assign_ranks(1, tmp_path) == [(0, 1, 0, 5, None, False)]
+    assert assign_ranks(None, tmp_path) == [(5, 8, 5, 5, Path("t"), False)]
+
+
+CM = {"CM_CHIEF_IP": "127.0.0.1", "CM_CHIEF_PORT": "6000", "CM_CHIEF_DEVICE": "0", "CM_WORKER_SIZE": "8",
+      "CM_WORKER_IP": "127.0.0.1", "CM_LOCAL_WORKER": "8", "ASCEND_DEVICE_ID": "3"}
+
+
+def test_a_rank_never_gets_both_kinds_of_variable(tmp_path, monkeypatch):
+    for name, value in {**CM, "RANK_ID": "0"}.items():
+        monkeypatch.setenv(name, value)
+    for cards, kept, dropped in ((None, "CM_CHIEF_IP", "RANK_"), (1, "RANK_SIZE", "CM_CHIEF"), (2, "RANK_ID", "CM_W")):
+        env = assign_ranks(cards, tmp_path)[0].environment(os.environ)
+        assert kept in env and not [name for name in env if name.startswith(dropped)]
+    monkeypatch.setenv("CM_WORKER_SIZE", "16")
+    with pytest.raises(UserError, match="several servers"):
+        assign_ranks(8, tmp_path)
+
+
+@pytest.mark.parametrize("cards", [[0, 1, 2], [3, 4], [2, 3, 4, 5], [0, 1, 2, 3, 4, 5]])
+def test_card_sets_that_only_the_first_910_forbids(tmp_path, monkeypatch, cards):
+    ways = [{"device_ids": cards}, {"table": saved(current({"a": cards}), tmp_path)}]
+    for way in ways:
+        with pytest.raises(UserError, match="first 910 cannot.*TF_ASCEND_CHIP=A2"):
+            assign_ranks(len(cards), tmp_path, **way)
+    monkeypatch.setenv("TF_ASCEND_CHIP", "A2")
+    assert [len(assign_ranks(len(cards), tmp_path, **way)) for way in ways] == [len(cards)] * 2
+
+
+def test_only_the_first_910_needs_card_addresses(container, tmp_path, monkeypatch):
+    (tmp_path / "hccn.conf").write_text("")
+    monkeypatch.setenv("TF_ASCEND_CHIP", "A2")
+    assert "device_ip" not in assign_ranks(2, tmp_path)[0].table.read_text()
+    monkeypatch.setenv("TF_ASCEND_CHIP", "910")
+    with pytest.raises(UserError, match="has no address_2"):
+        assign_ranks(2, tmp_path)
+
+
+def test_a_950s_table_is_passed_with_its_numbers_unquoted(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", "950")
+    table = saved(listed({"a": [0, 1], "b": [0, 1]}), tmp_path)
+    assert [(one.rank, one.table) for one in assign_ranks(2, tmp_path, table, server="b")] == [(2, table), (3, table)]
 
 
 @pytest.mark.parametrize("variables, expected", [
+    (CM, (3, 8, 3)),
+    ({**CM, "CM_WORKER_SIZE": "1", "RANK_SIZE": "1"}, (0, 1, 0)),
+    ({**CM, "CM_WORKER_SIZE": "16"}, "not which one"),
+    ({**CM, "CM_WORKER_SIZE": "2"}, "not which one"),
+    ({**CM, "CM_WORKER_IP": "127.0.0.2"}, "not which one"),
+    ({**CM, "ASCEND_DEVICE_ID": ""}, "not which one"),
+    ({**CM, "RANK_SIZE": "8", "RANK_ID": "3"}, "Unset one kind"),
+    ({**CM, "RANK_SIZE": "1"}, "Unset one kind"),
+    ({**CM, "CM_CHIEF_PORT": ""}, "without CM_CHIEF_PORT"),
     ({}, (0, 1, 0)),
     ({"RANK_SIZE": "1", "RANK_ID": "3", "ASCEND_DEVICE_ID": "3"}, (0, 1, 0)),
     ({"RANK_SIZE": "16", "RANK_ID": "11", "ASCEND_DEVICE_ID": "3"}, (11, 16, 3)),

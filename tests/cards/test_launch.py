@@ -80,7 +80,8 @@ def test_each_rank_gets_its_place_its_cores_its_log_and_the_arguments(tmp_path):
     assert cores[0] + cores[1] == (ours if len(ours) > 1 else ours * 2)
 
 
-def test_a_failure_ends_even_stubborn_ranks_and_their_children_within_ten_seconds(tmp_path):
+def test_a_failure_ends_even_stubborn_ranks_and_their_children_within_ten_seconds(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", "A2")  # The first 910 forbids three cards.
     result = cli(*arguments(tmp_path, 3, STUBBORN, """
         wait_for(6)
         if rank() == 2:
@@ -156,9 +157,9 @@ def test_a_second_job_keeps_the_first_ones_log_and_shows_only_its_own(tmp_path):
 
 def test_a_failure_is_explained_from_this_jobs_output_alone(tmp_path):
     first = cli(*arguments(tmp_path, 1, "sys.exit('EL0004: Failed to allocate memory.')"), cwd=tmp_path)
-    assert first.returncode == 1 and "device-out-of-memory" in first.stderr and "Mend:" in first.stderr
+    assert first.returncode == 1 and "device-out-of-memory" in first.stderr and "Fix:" in first.stderr
     second = cli(*arguments(tmp_path, 1, "sys.exit(3)"), cwd=tmp_path)
-    assert second.returncode == 3 and "Mend:" not in second.stderr
+    assert second.returncode == 3 and "Fix:" not in second.stderr
 
 
 def test_a_script_elsewhere_can_import_a_bare_checkout(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.cards.tables import current, grouped, saved
+from tests.cards.tables import current, grouped, listed, saved
 from tf_ascend.base.errors import UserError
 from tf_ascend.device import rank_table
 
@@ -39,7 +39,7 @@ def test_a_folder_stands_for_the_platforms_file(tmp_path):
 
 @pytest.mark.parametrize("old, new, fault", [
     ('"completed"', '"initializing"', "is not ready"),
-    ('"1.0"', '"2.0"', "has version '2.0'"),
+    ('"1.0"', '"3.0"', "has version '3.0'"),
     ('"server_count": "2"', '"server_count": "1"', "server_count as 1 but lists 2"),
     ('"rank_id": "1"', '"rank_id": "0"', "rank_id 0 2 times"),
     ('"rank_id": "1"', '"rank_id": "7"', "ranks count from 0 to 3"),
@@ -61,7 +61,7 @@ def test_a_fault_is_named(tmp_path, old, new, fault):
 @QUICK
 @given(st.data())
 def test_any_damage_gives_a_sound_table_or_a_clear_error(tmp_path_factory, data):
-    content = data.draw(st.sampled_from([current, grouped]))(LAYOUT)
+    content = data.draw(st.sampled_from([current, grouped, listed]))(LAYOUT)
     parent, key = None, None
     node = content
     while isinstance(node, (dict, list)) and (parent is None or data.draw(st.integers(0, 5))):
@@ -86,3 +86,25 @@ def test_hccn_conf_gives_each_card_its_own_address(tmp_path):
         rank_table.from_hccn([1, 2], conf)
     with pytest.raises(UserError, match="hccn_tool"):
         rank_table.from_hccn([1], tmp_path / "absent")
+
+
+def test_a_950s_table(tmp_path):
+    assert places(rank_table.read(saved(listed(LAYOUT), tmp_path))) == PLACES
+
+
+def test_only_one_super_pod_needs_no_card_addresses(tmp_path):
+    content = current(LAYOUT, "1.2")
+    for server in content["server_list"]:
+        server["device"] = [{**card, "device_ip": ""} for card in server["device"]]
+    pods = [{"super_pod_id": "0", "server_list": [{"server_id": name} for name in LAYOUT]}]
+    assert places(rank_table.read(saved({**content, "super_pod_list": pods}, tmp_path))) == PLACES
+    with pytest.raises(UserError, match="no IP address"):
+        rank_table.read(saved({**content, "super_pod_list": pods * 2}, tmp_path))
+
+
+def test_ranks_may_not_interleave_between_servers(tmp_path):
+    content = current(LAYOUT)
+    first, second = (server["device"] for server in content["server_list"])
+    first[1]["rank_id"], second[0]["rank_id"] = "2", "1"
+    with pytest.raises(UserError, match="between those of node-a"):
+        rank_table.read(saved(content, tmp_path))

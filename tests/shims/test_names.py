@@ -43,7 +43,7 @@ def test_the_star_import_brings_the_vendors_names_and_no_others(serve, cann, exp
     ("npu_unary_ops.dynamic_rnn", AttributeError, "dynamic_rnn"),
 ])
 def test_what_is_lacking_says_so(serve, statement, error, name):
-    with pytest.raises(error, match=f"stand-in .* lacks .*{name}"):
+    with pytest.raises(error, match=f"shim lacks .*{name}"):
         exec(statement, dict(vars(serve())))
 
 

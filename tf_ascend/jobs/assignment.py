@@ -6,12 +6,14 @@ among the cards that it can see. In a container that was given only card 3, they
 import os
 import socket
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import PathLike, write_json
 from tf_ascend.device import rank_table, ranks
 from tf_ascend.device.rank_table import Device, RankTable
+from tf_ascend.target import find_target
+from tf_ascend.target.chip import A2, A3, A950, FIRST_910
 from tf_ascend.target.installation import backend_name, device_nodes
 
 MOST_CARDS = 64  # Four times the largest server, so that a slip of the finger cannot flood the machine.
@@ -23,15 +25,18 @@ class RankAssignment(NamedTuple):
     local_rank: int
     device_id: int  # Logical.
     table: Optional[Path]
+    uses_cm_variables: bool = False  # Another launcher started the job by them.
 
-    @property
-    def variables(self) -> Dict[str, str]:
+    def environment(self, inherited: Mapping[str, str]) -> Dict[str, str]:
+        """Returns `inherited` with this rank's variables, and without any that would start HCCL in another way."""
+        unwanted = ranks.TABLE_VARIABLES if self.uses_cm_variables else ranks.CM_VARIABLES
         values = {
             "RANK_ID": self.rank, "RANK_SIZE": self.size, "LOCAL_RANK": self.local_rank, "RANK_TABLE_FILE": self.table,
             "ASCEND_DEVICE_ID": self.device_id, "DEVICE_ID": self.device_id,
             "JOB_ID": os.environ.get("JOB_ID") or 10087,  # NPUEstimator insists on one; this is the customary value.
         }
-        return {name: str(value) for name, value in values.items() if value is not None}
+        return {name: str(value) for name, value in {**inherited, **values}.items()
+                if value is not None and name not in unwanted}
 
 
 def assign_ranks(
@@ -45,7 +50,8 @@ def assign_ranks(
     inherited = os.environ.get("RANK_TABLE_FILE")
     if cards is None:
         given = Path(inherited) if inherited else None
-        return [RankAssignment(ranks.rank(), ranks.size(), ranks.local_rank(), ranks.device_id(), given)]
+        return [RankAssignment(ranks.rank(), ranks.size(), ranks.local_rank(), ranks.device_id(), given,
+                               ranks.uses_cm_variables())]
     if cards < 1:
         raise UserError(f"cannot train on {cards} cards. Ask for at least one.")
     if device_ids and not cards == len(device_ids) == len(set(device_ids)):
@@ -55,12 +61,16 @@ def assign_ranks(
     if cards == 1 and not table:
         return [RankAssignment(0, 1, 0, device_ids[0] if device_ids else ranks.device_id(), None)]
     source = None if device_ids else table or inherited
+    if not source and ranks.cm_job_spans_servers():
+        raise UserError("the CM_* variables describe a job on several servers, and this one would train alone. "
+                        "Name a rank table of all the servers, or unset CM_CHIEF_IP to train on this one.")
     layout = rank_table.read(source) if source else _generate(device_ids or range(cards))
     local = layout.on(_this_server(layout, server))
     if cards not in (len(local), layout.size):
         raise UserError(
             f"{cards} cards were asked for, but the rank table {source} gives this server {len(local)}. "
             "Ask for that many, or name no table (unset RANK_TABLE_FILE) to have one generated.")
+    _check_card_set(device_ids if device_ids and not _visible_cards() else [device.physical_id for device in local])
     logical_ids = device_ids or _logical_ids(local)
     content = rank_table.restated(source) if source else layout.to_json()
     file = rank_table.locate(source) if source and not content else Path(folder, "rank_table.json")
@@ -92,7 +102,23 @@ def _generate(logical_ids: Sequence[int]) -> RankTable:
         raise UserError(
             f"device {max(logical_ids)} was asked for, but only devices 0 to {len(visible) - 1} are visible here. "
             "Ask for fewer cards.")
-    return rank_table.from_hccn([visible[logical_id] for logical_id in logical_ids], rank_table.HCCN_CONF)
+    chip = find_target().chip.name
+    if chip == A950.name:
+        raise UserError("the 950 needs a rank table of version 2.0, which cannot be generated. Set RANK_TABLE_FILE.")
+    return rank_table.from_hccn([visible[logical_id] for logical_id in logical_ids], rank_table.HCCN_CONF,
+                                needs_addresses=chip not in (A2.name, A3.name))
+
+
+def _check_card_set(physical_ids: Sequence[int]) -> None:
+    """The first 910 links its cards in two groups of four."""
+    target, count = find_target(), len(physical_ids)
+    groups = {card // 4 for card in physical_ids}
+    if target.backend == "plain" or target.chip.name != FIRST_910.name or count == 8:
+        return
+    if count not in (1, 2, 4) or len(groups) > 1:
+        other = "" if target.backend == "npu" else " To rehearse for a later chip, set TF_ASCEND_CHIP=A2."
+        raise UserError(f"the first 910 cannot train on the cards {list(physical_ids)}. Use 8 cards a server, or 1, 2 "
+                        f"or 4 from within 0-3 or within 4-7.{other}")
 
 
 def _logical_ids(devices: Sequence[Device]) -> List[int]:

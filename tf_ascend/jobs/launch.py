@@ -158,10 +158,9 @@ class _Job:
 
 def _environment(rank: Rank) -> Dict[str, str]:
     env = {**(os.environ if rank.env is None else rank.env), "PYTHONUNBUFFERED": "1"}
-    env.pop("RANK_TABLE_FILE", None)  # Another job's table would make the adapter wait for other ranks.
     if rank.report:
         env["TF_ASCEND_REPORT"] = os.path.abspath(rank.report)
-    return {**env, **rank.assignment.variables}
+    return rank.assignment.environment(env)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Making a stand-in say what it lacks, where Python would only say that the name does not exist."""
+"""Makes a shim say what it lacks, where Python would only say that the name does not exist."""
 import importlib.abc
 import importlib.machinery
 import sys
@@ -9,9 +9,13 @@ from tf_ascend.target.release import target_release
 
 
 def lacks(what: str) -> str:
-    return (f"tf_ascend's stand-in for the vendor's packages lacks {what} (for CANN {target_release().name}). "
-            "Avoid it while rehearsing, set TF_ASCEND_CANN if it came with a later release, or run where the real "
-            "package is installed.")
+    """Returns the message for a name, or a feature, that a shim does not have."""
+    if what.startswith("horovod"):  # On an NPU the shim serves even where Horovod is installed.
+        return f"tf_ascend's shim lacks {what}. Do without it; docs/cards.md lists what Horovod scripts can use."
+    if what.startswith("moxing"):
+        return f"tf_ascend's shim lacks {what}. Use moxing.file, or run where the real package is installed."
+    return (f"tf_ascend's shim lacks {what} (for CANN {target_release().name}). Avoid it while rehearsing, set "
+            "TF_ASCEND_CANN if it came with a later release, or run where the real package is installed.")
 
 
 def name_what_is_lacking(package: str) -> None:

@@ -1,6 +1,7 @@
 """The names that all of Horovod's interfaces share."""
 import os
-from typing import Any, Optional
+from collections import Counter
+from typing import Any, List, Optional
 
 import tensorflow.compat.v1 as tf
 
@@ -10,8 +11,9 @@ from tf_ascend.training import distributed
 
 __all__ = [
     "Adasum", "Average", "Compression", "DistributedOptimizer", "Max", "Min", "Product", "Sum", "cross_rank",
-    "cross_size", "gloo_built", "gloo_enabled", "init", "is_initialized", "local_rank", "local_size", "mpi_built",
-    "mpi_enabled", "mpi_threads_supported", "nccl_built", "rank", "shutdown", "size",
+    "cross_size", "cuda_built", "gloo_built", "gloo_enabled", "init", "is_homogeneous", "is_initialized", "local_rank",
+    "local_size", "mpi_built", "mpi_enabled", "mpi_threads_supported", "nccl_built", "rank", "rocm_built", "shutdown",
+    "size",
 ]
 
 Average, Sum, Adasum, Min, Max, Product = "average", "sum", "adasum", "min", "max", "prod"
@@ -42,15 +44,22 @@ def nccl_built() -> bool:
     return False
 
 
-mpi_built = mpi_enabled = mpi_threads_supported = gloo_built = gloo_enabled = nccl_built
+mpi_built = mpi_enabled = mpi_threads_supported = gloo_built = gloo_enabled = cuda_built = rocm_built = nccl_built
 
 
 def local_size() -> int:
+    servers = _servers()
+    return servers.count(servers[rank()])
+
+
+def is_homogeneous() -> bool:
+    return len(set(Counter(_servers()).values())) == 1
+
+
+def _servers() -> List[str]:
+    """Returns each rank's server."""
     path = os.environ.get("RANK_TABLE_FILE")
-    if size() == 1 or not path:
-        return size()
-    table = rank_table.read(path)
-    return len(table.on(table.devices[rank()].server))
+    return [device.server for device in rank_table.read(path).devices] if size() > 1 and path else [""] * size()
 
 
 def cross_size() -> int:

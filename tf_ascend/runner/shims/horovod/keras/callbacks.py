@@ -1,11 +1,13 @@
 """`hvd.callbacks`. They work with the stand-alone Keras too, which asks only for the same methods."""
 import sys
-from typing import Any, Callable, Dict, Optional, Union
+from typing import Any, Dict, Optional
 
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.device.ranks import rank, size
 from tf_ascend.training import distributed
+
+from . import _arguments
 
 Logs = Optional[Dict[str, Any]]
 
@@ -47,18 +49,16 @@ class MetricAverageCallback(tf.keras.callbacks.Callback):
 class LearningRateScheduleCallback(tf.keras.callbacks.Callback):
     """From `start_epoch` until `end_epoch`, the rate is `initial_lr` times `multiplier`, or `multiplier(epoch)`."""
 
-    def __init__(
-        self, initial_lr: Optional[float] = None, multiplier: Union[float, Callable[[float], float]] = 1.0,
-        start_epoch: int = 0, end_epoch: Optional[int] = None, staircase: bool = True,
-        momentum_correction: bool = True, steps_per_epoch: Optional[int] = None,
-    ) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        self._initial_lr = initial_lr
-        self._multiplier = multiplier
-        self._start, self._end = start_epoch, float("inf") if end_epoch is None else end_epoch
-        self._staircase = staircase
-        self._corrects_momentum = momentum_correction
-        self._steps = steps_per_epoch
+        given = _arguments.bind("LearningRateScheduleCallback", _arguments.SCHEDULE, args, kwargs)
+        self._initial_lr = given["initial_lr"]
+        self._multiplier = given["multiplier"]
+        self._start = given["start_epoch"]
+        self._end = float("inf") if given["end_epoch"] is None else given["end_epoch"]
+        self._staircase = given["staircase"]
+        self._corrects_momentum = given["momentum_correction"]
+        self._steps = given["steps_per_epoch"]
         self._epoch = 0
         self._momentum: Optional[float] = None
 
@@ -101,12 +101,10 @@ class LearningRateScheduleCallback(tf.keras.callbacks.Callback):
 class LearningRateWarmupCallback(LearningRateScheduleCallback):
     """Raises the rate evenly from `initial_lr / size()` to `initial_lr`."""
 
-    def __init__(
-        self, initial_lr: Optional[float] = None, warmup_epochs: int = 5, momentum_correction: bool = True,
-        steps_per_epoch: Optional[int] = None, verbose: int = 0,
-    ) -> None:
-        super().__init__(initial_lr, self._ramp, 0, warmup_epochs, False, momentum_correction, steps_per_epoch)
-        self._verbose = verbose
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        given = _arguments.bind("LearningRateWarmupCallback", _arguments.WARMUP, args, kwargs)
+        self._verbose = given.pop("verbose")
+        super().__init__(multiplier=self._ramp, end_epoch=given.pop("warmup_epochs"), staircase=False, **given)
 
     def _ramp(self, epoch: float) -> float:
         progress = (epoch + 1 / (self._steps or 1)) / self._end  # The last warm-up batch has the full rate.

@@ -1,5 +1,5 @@
 """`horovod.tensorflow`, for graph mode."""
-from typing import Any, Iterable, Optional
+from typing import Any, Iterable, List, Optional
 
 import tensorflow.compat.v1 as tf
 
@@ -20,6 +20,22 @@ def allreduce(
     if not isinstance(tensor, tf.IndexedSlices):
         tensor = tf.convert_to_tensor(tensor)
     return _scaled(distributed.all_reduce(_scaled(tensor, prescale_factor), op), postscale_factor)
+
+
+def grouped_allreduce(tensors: Iterable[Any], average: Optional[bool] = None, **settings: Any) -> List[Any]:
+    return [allreduce(tensor, average, **settings) for tensor in tensors]
+
+
+def rank_op(name: Optional[str] = None) -> tf.Tensor:
+    return tf.constant(basics.rank(), name=name)
+
+
+def local_rank_op(name: Optional[str] = None) -> tf.Tensor:
+    return tf.constant(basics.local_rank(), name=name)
+
+
+def size_op(name: Optional[str] = None) -> tf.Tensor:
+    return tf.constant(basics.size(), name=name)
 
 
 def allgather(tensor: Any, name: Optional[str] = None) -> tf.Tensor:
