@@ -51,8 +51,9 @@ with open(sys.argv[2].partition("=")[2] + os.environ["RANK_ID"], "w") as file:
 @pytest.fixture
 def bare(tmp_path):
     """Settings for a command that finds tf_ascend only in the packed folder, and none of our other dependencies."""
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['tqdm', 'libcst', 'PIL', 'skimage', 'scipy', 'yaml']))"
-    site = write_tree(tmp_path / "site", {"sitecustomize.py": blocked})
+    blocked = "sys.modules.update(dict.fromkeys(['bs4', 'tqdm', 'libcst', 'PIL', 'skimage', 'scipy', 'yaml']))"
+    outside_the_job = f"'RANK_ID' in os.environ or sys.path.append({str(support.ROOT)!r})"
+    site = write_tree(tmp_path / "site", {"sitecustomize.py": f"import os, sys\n{blocked}\n{outside_the_job}"})
     return {"cwd": tmp_path / "code 代码", "env": {"PYTHONPATH": site}}
 
 
@@ -125,7 +126,7 @@ except ImportError:
     done = support.python(*trial(bucket, "--cards=2", "--old-platform"), **bare)
     assert done.returncode == 7, done.stdout + done.stderr
     assert (bucket.get("out/ready"), bucket.get("out/saved")) == (b"a", b"late")
-    assert any(re.search("a_module_that_the_image_lacks.*Mend:", log, re.DOTALL) for log in logs(bucket))
+    assert any(re.search("a_module_that_the_image_lacks.*Fix:", log, re.DOTALL) for log in logs(bucket))
 
 
 def test_several_outputs_stay_apart_and_what_would_be_lost_is_named(tmp_path, bare):

@@ -23,7 +23,8 @@ COMMANDS = {
     "doctor": "check this machine's set-up",
     "explain": "find the cause of a failed job in its log",
 }
-_DEPENDENCIES = {"bs4": "beautifulsoup4", "h5py": "h5py", "libcst": "libcst", "numpy": "numpy", "tqdm": "tqdm"}
+_DEPENDENCIES = {"bs4": "beautifulsoup4", "h5py": "h5py", "importlib_metadata": "importlib-metadata",
+                 "libcst": "libcst", "numpy": "numpy", "tqdm": "tqdm"}
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:

@@ -11,8 +11,7 @@ from tf_ascend.cli.parser import Parser
 from tf_ascend.storage.addresses import local_folder
 
 _IMAGE = "tensorflow_1.15-cann_5.0.3-py_3.7-euler_2.8.3-aarch64"
-_NEXT_STEPS = """Wrote {folder} ({files} files, {megabytes:.1f} MB).
-
+_NEXT_STEPS = """
 Try it here:  tf-ascend modelarts try {quoted} --data_url=DATA --train_url=OUTPUT
 Upload it:    tf-ascend copy {quoted} {upload}
 
@@ -48,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pack.add_argument("what", metavar="MODEL|SCRIPT", help="lenet, alexnet, memnet, or the path of your script")
     pack.add_argument("--out", required=True, type=local_folder, metavar="DIR", help="the folder to write")
     pack.add_argument("--project", type=Path, metavar="DIR", help="the folder to take (default: the script's own)")
+    pack.add_argument("--include", action="append", default=[], type=Path, metavar="PATH",
+                      help="take this file or link, although it is hidden, holds a key or leaves the project")
     for side in ("data", "output"):
         pack.add_argument(f"--{side}-flag", action="append", default=[], metavar="NAME",
                           help=f"the script's flag for its {side} path, without dashes")
@@ -71,21 +72,21 @@ def run(args: argparse.Namespace) -> int:
 
 def _pack(args: argparse.Namespace) -> int:
     from tf_ascend.jobs.modelarts.boot import Paths
-    from tf_ascend.jobs.modelarts.pack import BOOT_FILE, pack
+    from tf_ascend.jobs.modelarts.pack import BOOT_FILE, pack, summary
 
     paths = Paths(args.data_flag, args.output_flag, args.data_dir, args.output_dir)
-    packed = pack(args.what, args.out, args.arguments, paths, args.project)
+    packed = pack(args.what, args.out, args.arguments, paths, args.project, args.include)
     if packed.paths and not (packed.paths.data_flags or packed.paths.data_dirs):
         print("warning: the script will not see the job's data. See --data-flag and --data-dir.", file=sys.stderr)
     if packed.paths and not (packed.paths.output_flags or packed.paths.output_dirs):
         print("warning: what the script writes will be lost. See --output-flag and --output-dir.", file=sys.stderr)
     if args.json:
-        print_json(folder=str(packed.folder), boot_file=BOOT_FILE, image=_IMAGE, files=packed.files, bytes=packed.bytes)
+        print_json(folder=str(packed.folder), boot_file=BOOT_FILE, image=_IMAGE, **summary.as_json(packed))
     else:
         name = packed.folder.name
-        print(_NEXT_STEPS.format(
-            folder=packed.folder, files=packed.files, megabytes=packed.bytes / 1e6, name=name, image=_IMAGE,
-            boot_file=BOOT_FILE, quoted=shlex.quote(os.fspath(args.out)), upload=shlex.quote(f"obs://BUCKET/{name}/")))
+        print(summary.as_text(packed))
+        print(_NEXT_STEPS.format(name=name, image=_IMAGE, boot_file=BOOT_FILE, quoted=shlex.quote(os.fspath(args.out)),
+                                 upload=shlex.quote(f"obs://BUCKET/{name}/")))
     return 0
 
 
