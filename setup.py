@@ -8,8 +8,13 @@ from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 
-# TensorFlow 1.15.5 caps NumPy and h5py by itself, but not protobuf. Its wheels are for Python 3.7 at the latest.
-TENSORFLOW = ["tensorflow==1.15.5", "protobuf<3.21"]
+# TensorFlow 1.15.5 caps NumPy and h5py by itself, but not protobuf. Its wheels are for Python 3.7 at the latest. A
+# later Python gets 2.15, the last with Estimator. Only x86-64 has a build without the GPU code.
+TENSORFLOW = [
+    "tensorflow==1.15.5; python_version < '3.8'", "protobuf<3.21; python_version < '3.8'",
+    "tensorflow-cpu==2.15.1; python_version >= '3.8' and platform_machine == 'x86_64'",
+    "tensorflow==2.15.1; python_version >= '3.8' and platform_machine != 'x86_64'",
+]
 OBS = ["esdk-obs-python"]
 DEV = [
     *OBS, "hypothesis", "import-linter", "mock", "mypy", "Pillow", "pytest", "pytest-xdist", "ruff", "scikit-image",

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the launchers a
 @pytest.fixture
 def checkout(tmp_path):
     """The set-up scripts alone, on a machine whose PATH holds the basic tools and no Python."""
-    if glob.glob("/usr/local/python3.7*"):
+    if glob.glob("/usr/local/python3.[7-9]*"):
         pytest.skip("this machine has a Python where the scripts look whatever PATH says")
     root = tmp_path / "my 目录"
     shutil.copytree(ROOT / "run_scripts", root / "run_scripts", ignore=shutil.ignore_patterns("output"))
@@ -48,16 +48,15 @@ def assert_refused(result, cause):
 
 def test_a_python_with_tensorflow_is_found_behind_a_dead_shim(checkout):
     program(checkout.parent / "bin" / "python3", "exit 127")
-    program(checkout.parent / "bin" / "python3.7", f'exec "{sys.executable}" "$@"')
+    python_with(checkout.parent, "python3.7", "1.15.5")
     assert source(checkout, "$PYTHON $PYTHONPATH").stdout == f"python3.7 {checkout}\n"
     assert not (checkout / ".venv").exists()
 
 
 def test_the_python_that_has_the_adapter_wins_and_nothing_is_installed(checkout):
     home = checkout.parent
-    program(home / "plugin" / "npu_bridge" / "__init__.py", "")
-    program(home / "bin" / "python3", f'exec "{sys.executable}" "$@"')
-    program(home / "bin" / "python3.7", f'PYTHONPATH="{home}/plugin" exec "{sys.executable}" "$@"')
+    python_with(home, "python3", "1.15.5")
+    python_with(home, "python3.7", "1.15.5", "npu_bridge")
     assert source(checkout, extra="horovod").stdout == "python3.7\n"
     assert not (checkout / ".venv").exists()
 
@@ -78,7 +77,50 @@ def test_a_wrong_python_gets_one_line(checkout, body):
 def test_where_tensorflow_cannot_be_had_one_line_says_so(checkout):
     assert_refused(source(checkout), "needs Python 3.7")
     program(checkout.parent / "bin" / "uname", "echo aarch64")
-    assert_refused(source(checkout), "no build for aarch64")
+    assert_refused(source(checkout), "2.15 needs 3.9 to 3.11")
+
+
+def python_with(home, name, tensorflow, *modules):
+    """Puts a Python on PATH that seems to have these packages."""
+    site = home / f"site-{name}"
+    for module in ("tensorflow", *modules):
+        program(site / module / "__init__.py", "")
+    program(site / "google/protobuf/__init__.py", "__version__ = '3.19.6'")
+    (site / f"tensorflow-{tensorflow}.dist-info").mkdir()
+    program(home / "bin" / name, f'PYTHONPATH="{site}:$PYTHONPATH" exec "{sys.executable}" -S "$@"')
+
+
+def test_tensorflow_2_15_is_taken_only_where_1_15_cannot_be_had(checkout):
+    python_with(checkout.parent, "python3", "2.15.1")
+    program(checkout.parent / "bin" / "uname", "echo arm64")
+    result = source(checkout)
+    assert result.stdout == "python3\n" and "python3 has 2.15 instead" in result.stderr
+    python_with(checkout.parent, "python3.7", "1.15.5")
+    result = source(checkout)
+    assert (result.stdout, result.stderr) == ("python3.7\n", "")
+
+
+def test_cann_9_and_its_adapter_for_tensorflow_2_are_found(checkout):
+    home = checkout.parent
+    program(home / "Ascend/cann/set_env.sh", "export ASCEND_OPP_PATH=/nine")
+    program(home / "Ascend/tfplugin/npu_device/__init__.py", "")
+    python_with(home, "python3", "1.15.5")
+    python_with(home, "python", "2.6.5")
+    assert source(checkout, "$PYTHON $ASCEND_OPP_PATH").stdout == "python /nine\n"
+
+
+def test_on_arm_a_venv_is_made_from_a_later_python(checkout):
+    home = checkout.parent
+    python_with(home, "made", "2.15.1")
+    program(home / "new/bin/python", '[ "$2" = pip ] || exec made "$@"')
+    program(home / "bin/python3.7", "echo '(3, 7)'")
+    program(home / "bin/python3.10",
+            f"""echo '(3, 10)'; [ "$2" != venv ] || {shutil.which("cp")} -r "{home}/new" "$4" """)
+    program(home / "bin/uname", "echo aarch64")
+    for _ in range(2):
+        result = source(checkout)
+        assert result.stdout == f"{checkout}/.venv/bin/python\n" and "has 2.15 instead" in result.stderr
+    assert "installing" not in result.stderr
 
 
 def test_a_users_own_venv_is_never_replaced(checkout):

@@ -125,7 +125,29 @@ def test_a_sound_machine(machine, capsys):
     assert (status, shown["backend"], shown["ran_on"], shown["findings"]) == (0, "npu", "npu", [])
     checks = {check["name"]: check["found"] for check in shown["checks"]}
     assert (checks["CANN"], checks["driver"]) == ("5.0.3", "22.0.1, 2 x 910A")
-    assert sys.executable in checks["Python"]
+    assert sys.executable in checks["Python"] and checks["target"] == "CANN 5.0.3, chip 910"
+
+
+def test_a_machine_of_today_with_tensorflow_2(machine, capsys):
+    machine.versions = {"numpy": "1.23.5", "google.protobuf": "3.19.6", "h5py": "3.1.0", "tensorflow": "2.6.5",
+                        "npu_device": "1"}
+    machine.write("toolkit/latest/ascend_toolkit_install.info", "version=9.0.0\n")
+    machine.npu_smi(printing(INFO.replace("Warning", "OK     ").replace("910A ", "910B3")))
+    status, shown = call_json(capsys, "doctor")
+    checks = {check["name"]: check["found"] for check in shown["checks"]}
+    assert (status, found(shown), checks["npu_device"], checks["target"]) == (0, {}, "loads", "CANN 9.0.0, chip A2")
+    machine.versions["tensorflow"] = "2.15.1"
+    assert found(call_json(capsys, "doctor")[1])["tensorflow-version"] == "error"
+    machine.setenv("TF_ASCEND_BACKEND", "rehearsal")
+    assert found(call_json(capsys, "doctor")[1]) == {}
+
+
+def test_an_adapter_in_its_own_folder_is_found(machine, capsys):
+    machine.versions["npu_bridge"] = None
+    machine.write("Ascend/tfplugin/npu_bridge/__init__.py", "")
+    machine.setenv("HOME", str(machine.root))
+    main(["doctor"])
+    assert f"export PYTHONPATH={machine.root}/Ascend/tfplugin:" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("spoil, code, severity", [
@@ -134,6 +156,9 @@ def test_a_sound_machine(machine, capsys):
     (lambda m: m.versions.update(h5py="3.8.0"), "h5py-version", "warning"),
     (lambda m: m.versions.update({"google.protobuf": "4.24.4"}), "protobuf-version", "warning"),
     (lambda m: m.write("toolkit/latest/ascend_toolkit_install.info", "version=99.0.0"), "unknown-release", "warning"),
+    (lambda m: m.write("toolkit/latest/ascend_toolkit_install.info", ""), "unknown-release", "warning"),
+    (lambda m: m.setenv("TF_ASCEND_CHIP", "A3"), "bad-environment", "error"),
+    (lambda m: m.setenv("CM_WORKER_SIZE", "8"), "bad-environment", "error"),
     (lambda m: m.op_list.unlink(), "op-list-missing", "error"),
     (lambda m: m.write(m.op_list, "{"), "op-list-missing", "error"),
     (lambda m: m.write(m.op_list, "{}"), "op-list-missing", "error"),

@@ -4,6 +4,7 @@ import json
 import pytest
 import tensorflow
 
+import tf_ascend
 from tests.shims.support import last_entry
 from tf_ascend.device import rank_table
 
@@ -23,15 +24,17 @@ NAMES = """DumpConfig DynamicInputConfig ExponentialUpdateLossScaleManager Fixed
 STAR = set(NAMES.split())
 LATER = {"MemoryConfig", "SetIterationsVarHook", "TellMeStepOrLossHook", "backend", "get_npu_local_rank_size",
          "npu_embedding", "npu_plugin"}
+TODAY = LATER - {"npu_embedding"} | {"npu_cpu_ops", "profiler", "scoped_graph_manager"}
 
 
-@pytest.mark.parametrize("cann, expected", [("5.0.3", STAR), ("7.0.0", STAR | LATER)])
+@pytest.mark.parametrize("cann, expected", [("5.0.3", STAR), ("7.0.0", STAR | LATER), ("9.0.0", STAR | TODAY)])
 def test_the_star_import_brings_the_vendors_names_and_no_others(serve, cann, expected):
     serve(cann=cann)
     names = {"session": "mine", "tf": tensorflow.compat.v1}
     exec("from npu_bridge.npu_init import *", names)
     assert set(names) - {"__builtins__"} == expected
-    assert names["tf"].__name__ == "tensorflow" and names["session"].Session is tensorflow.compat.v1.Session
+    assert names["session"].Session is names["tf"].Session is tensorflow.compat.v1.Session
+    assert names["tf"].__name__ == "tensorflow" or tensorflow.__version__.startswith("2.")
 
 
 @pytest.mark.parametrize("statement, error, name", [
@@ -47,7 +50,8 @@ def test_what_is_lacking_says_so(serve, statement, error, name):
         exec(statement, dict(vars(serve())))
 
 
-@pytest.mark.parametrize("cann, count, at_20", [("5.0.3", 54, "auto_tune_mode"), ("7.0.0", 76, "dump_config")])
+@pytest.mark.parametrize("cann, count, at_20", [
+    ("5.0.3", 54, "auto_tune_mode"), ("7.0.0", 76, "dump_config"), ("9.0.0", 88, "dump_config")])
 def test_the_run_config_takes_the_arguments_of_its_release(serve, cann, count, at_20):
     names = list(inspect.signature(serve(cann=cann).NPURunConfig).parameters)
     assert names[:3] == ["iterations_per_loop", "profiling_config", "model_dir"]
@@ -95,3 +99,30 @@ def test_ranks_and_groups_on_two_servers(serve, tmp_path):
     api.destroy_group("odd")
     with pytest.raises(ValueError, match="no group 'odd'"):
         api.get_rank_size("odd")
+
+
+def test_the_names_of_cann_9(serve, graph):
+    npu = serve(cann="9.0.0", TF_ASCEND_CHIP="A2", INF_NAN_MODE_ENABLE="1")
+    assert npu.npu_plugin.is_inf_nan_enabled()
+    npu.npu_plugin.set_device_sat_mode(0)
+    assert not npu.npu_plugin.is_inf_nan_enabled()
+    config = npu.NPURunConfig(model_dir="here", compile_dynamic_mode=True, precision_mode_v2="origin")
+    config = npu.NPUEstimator(lambda features: None, config=config).config.session_config
+    assert last_entry(config)["compile_dynamic_mode"].b and last_entry(config)["hcom_parallel"].b
+    with npu.npu_scope.disable_autofuse():
+        total = npu.tf.constant(1.0) + 2
+    npu.util.keep_tensors_dtypes(graph, [total.name])
+    assert total.op.get_attr("_keep_dtype") == 1
+    with npu.profiler.Profiler(level="L1"), npu.scoped_graph_manager.ScopedGraphManager():
+        with npu.tf.Session(config=config) as sess:
+            assert sess.run(total) == 3
+    assert not tf_ascend.report()["findings"]
+
+
+def test_the_star_import_of_tensorflow_2(serve):
+    npu = serve(cann="9.0.0", module="npu_device.compat.v1.npu_init")
+    from npu_device.compat.v1.estimator.npu import npu_dynamic_rnn
+    from npu_device.compat.v1.estimator.npu.npu_config import NPURunConfig
+    assert npu.NPURunConfig is NPURunConfig and npu_dynamic_rnn.DynamicRNN and npu.tf.__name__ == "tensorflow"
+    with pytest.raises(AttributeError, match="shim lacks .*NPULossScaleOptimizer"):
+        npu.NPULossScaleOptimizer  # noqa: B018

@@ -1,7 +1,9 @@
 """Checks of what only the npu back end needs: CANN, the driver and the devices."""
+import glob
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import List, Optional
 
@@ -15,31 +17,39 @@ from tf_ascend.target import installation
 from tf_ascend.target.release import release_named
 
 _HOMES = ("/usr/local/Ascend", "~/Ascend")
-_TOOLKITS = ("ascend-toolkit", "cann", "nnae")
+_TOOLKITS = ("cann", "ascend-toolkit", "nnae", "cann-*")
 
 
 def any_trace() -> bool:
     """Whether this machine looks as if it was meant to have an NPU."""
-    return bool(npu_smi.program() or installation.device_nodes() or _script() or installation.adapter_installed())
+    has_adapter = any(map(installation.adapter_installed, installation.ADAPTERS))
+    return bool(has_adapter or npu_smi.program() or installation.device_nodes() or _script())
 
 
-def ascend_checks(adapter: Optional[Package]) -> List[Check]:
+def ascend_checks(name: str, adapter: Optional[Package]) -> List[Check]:
     loads = bool(adapter and adapter.version)
-    return [_adapter(adapter), _release(), _environment(loads), _op_list(), _driver(), _nodes()]
+    return [_adapter(name, adapter), _release(), _environment(loads), _op_list(), _driver(), _nodes()]
 
 
-def _adapter(adapter: Optional[Package]) -> Check:
+def _adapter(name: str, adapter: Optional[Package]) -> Check:
     if adapter is None:
-        return check("npu_bridge", NOT_TRIED)
+        return check(name, NOT_TRIED)
     if adapter.version or adapter.fault:
-        return check("npu_bridge", "loads" if adapter.version else "does not load", adapter.fault)
-    return check("npu_bridge", "not installed", finding("adapter-missing", "npu_bridge is not on this Python's path."))
+        return check(name, "loads" if adapter.version else "does not load", adapter.fault)
+    found = _in_homes(f"tfplugin/{name}")  # From CANN 8 on it is a wheel in a folder, with no script to source.
+    fix = f"Run `export PYTHONPATH={shlex.quote(str(found[0].parent))}:$PYTHONPATH`." if found else None
+    return check(name, "not installed", finding("adapter-missing", f"{name} is not on this Python's path.", mend=fix))
+
+
+def _in_homes(pattern: str) -> List[Path]:
+    return [Path(path) for home in _HOMES
+            for path in sorted(glob.glob(f"{glob.escape(os.path.expanduser(home))}/{pattern}"), reverse=True)]
 
 
 def _script() -> Optional[Path]:
     """The toolkit's set_env.sh: that of the toolkit in use, or else of one in a usual place."""
     in_use = list(installation.opp_root().absolute().parents)[:3] if "ASCEND_OPP_PATH" in os.environ else []
-    usual = [Path(os.path.expanduser(home), toolkit) for home in _HOMES for toolkit in _TOOLKITS]
+    usual = [folder for toolkit in _TOOLKITS for folder in _in_homes(toolkit)]
     return next((folder / "set_env.sh" for folder in in_use + usual if os.path.isfile(folder / "set_env.sh")), None)
 
 
@@ -49,7 +59,8 @@ def _release() -> Check:
         unknown = finding("unknown-release", f"CANN {name} is not in tf_ascend's table of options.")
         return check("CANN", name, None if release_named(name).known else unknown)
     if _script() or os.path.isdir(installation.opp_root()):
-        return check("CANN", "installed, release unknown")
+        unknown = finding("unknown-release", "The toolkit does not say which release it is.")
+        return check("CANN", "installed, release unknown", None if os.environ.get("TF_ASCEND_CANN") else unknown)
     return check("CANN", "not installed", finding(
         "cann-missing", f"There is no toolkit at {installation.opp_root()}, nor under {' or '.join(_HOMES)}."))
 
@@ -64,8 +75,8 @@ def _environment(adapter_loads: bool) -> Check:
         lacks.append("libge_runner.so is not on LD_LIBRARY_PATH")
     if not lacks:
         return check("CANN environment", f"set ({script})" if script else "set")
-    mend = f"Run `source {script}` in the shell that starts the job." if script else None
-    return check("CANN environment", "not set", finding("cann-environment", f"{', and '.join(lacks)}.", mend=mend))
+    fix = f"Run `source {script}` in the shell that starts the job." if script else None
+    return check("CANN environment", "not set", finding("cann-environment", f"{', and '.join(lacks)}.", mend=fix))
 
 
 def _op_list() -> Check:
@@ -80,7 +91,8 @@ def _op_list() -> Check:
         return check("op list", "unreadable", finding("op-list-missing", f"{path} is unreadable: {error}"))
     if not (isinstance(ops, dict) and ops):
         return check("op list", "empty", finding("op-list-missing", f"{path} lists no op."))
-    return check("op list", f"{len(ops)} ops in {path}")
+    custom = "".join(f"; more in {other}" for other in installation.op_list_paths()[1:])
+    return check("op list", f"{len(ops)} ops in {path}{custom}")
 
 
 def _driver() -> Check:

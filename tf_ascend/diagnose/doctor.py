@@ -12,7 +12,7 @@ from tf_ascend.diagnose.check import NOT_TRIED, Check, check
 from tf_ascend.diagnose.trial import Package, Trial, run_trial
 from tf_ascend.findings import ERROR, WARNING, Finding, finding
 from tf_ascend.options.machine_rules import environment_breaches
-from tf_ascend.target import installation
+from tf_ascend.target import find_target, installation
 
 _READY = {
     "npu": "This machine is ready to train on the NPU.",
@@ -38,17 +38,18 @@ def diagnose() -> Diagnosis:
     backend = installation.backend_name()
     trial = run_trial()
     ran_on = _place(trial, backend)
-    ascend = ascend_checks(trial.packages.get("npu_bridge"))
+    adapter = installation.adapter_for(trial.packages.get("tensorflow", Package()).version)
+    ascend = ascend_checks(adapter, trial.packages.get(adapter))
     if backend != "npu":
         ascend = list(map(_as_warning if any_trace() else _not_needed, ascend))
-    checks = [*_package_checks(trial.packages, backend), *ascend, _variables(), _rank_table(backend)]
+    checks = [*_package_checks(trial.packages, backend), *ascend, _target(), _variables(), _rank_table(backend)]
     checks.append(_step(trial, backend, ran_on))
     findings: List[Finding] = []
     for one in checks:  # A fault that several checks meet is told once.
         told = {(fault.code, fault.severity) for fault in findings}
         findings += [fault for fault in one.faults if (fault.code, fault.severity) not in told]
     failed = any(fault.severity == ERROR for fault in findings)
-    verdict = f"Not ready for the {backend} back end: mend the errors above." if failed else _READY[backend]
+    verdict = f"Not ready for the {backend} back end: fix the errors above." if failed else _READY[backend]
     return Diagnosis(backend, ran_on, checks, findings, verdict)
 
 
@@ -82,24 +83,36 @@ def _package_checks(packages: Dict[str, Package], backend: str) -> List[Check]:
             finding(code, f"{name} is {found}{why}.", severity=severity) if wrong else None))
 
     tensorflow = packages.get("tensorflow", Package())
-    suits = numbers("tensorflow") == (1, 15)
+    series = installation.series(tensorflow.version)
+    suits = bool(installation.TENSORFLOWS.get(series)) if backend == "npu" else series in installation.TENSORFLOWS
+    is_first = series == "1.15"
     version = platform.python_version()
-    wrong_python = finding("python-version", f"Python is {version}; TensorFlow 1.15 needs 3.7. Commands that train "
-                           "nothing, such as check, compare and explain, work here.")
+    pythons = [(3, 7), (3, 8), (3, 9)] + [(3, 10), (3, 11)] * (backend != "npu")
+    wrong_python = finding("python-version", f"Python is {version}, for which no TensorFlow that we can train with "
+                           "exists. Commands that train nothing, such as check, compare and explain, work here.")
     too_new_for_cann = backend == "npu" and numbers("numpy") >= (2, 0)
     return [
         check("Python", f"{version} ({sys.executable})",
-              None if suits or sys.version_info[:2] == (3, 7) else wrong_python),
+              None if suits or sys.version_info[:2] in pythons else wrong_python),
         row("TensorFlow", "tensorflow", "tensorflow-version" if tensorflow.version else "tensorflow-missing",
-            ", and training needs 1.15", not suits),
+            ", and the NPU needs 1.15 or 2.6.5" if backend == "npu" else ", and training needs 1.15, 2.6.5 or 2.15",
+            not suits),
         row("protobuf", "google.protobuf", "protobuf-version", ", which TensorFlow 1.15 cannot use",
-            numbers("google.protobuf") >= (3, 21) and bool(suits or tensorflow.fault), WARNING if suits else ERROR),
+            numbers("google.protobuf") >= (3, 21) and bool(is_first or tensorflow.fault),
+            WARNING if is_first else ERROR),
         row("NumPy", "numpy", "numpy-version",
             ", on which CANN's op compiler fails" if too_new_for_cann else ", which breaks Keras's LSTM layers",
-            too_new_for_cann or suits and numbers("numpy") >= (1, 20), ERROR if too_new_for_cann else WARNING),
+            too_new_for_cann or is_first and numbers("numpy") >= (1, 20), ERROR if too_new_for_cann else WARNING),
         row("h5py", "h5py", "h5py-version", ", with which TensorFlow 1.15's Keras cannot load .h5 models",
-            suits and numbers("h5py") >= (3, 0)),
+            is_first and numbers("h5py") >= (3, 0)),
     ]
+
+
+def _target() -> Check:
+    try:
+        return check("target", find_target().describe())
+    except UserError as error:
+        return check("target", "wrong", finding("bad-environment", str(error)))
 
 
 def _variables() -> Check:

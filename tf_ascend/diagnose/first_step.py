@@ -8,7 +8,7 @@ import traceback
 from typing import Any, Dict
 
 from tf_ascend.base.files import write_json
-from tf_ascend.target.installation import adapter_installed
+from tf_ascend.target.installation import TENSORFLOWS, adapter_for, adapter_installed, series
 
 
 def load(module: str) -> Dict[str, Any]:
@@ -24,6 +24,7 @@ def train() -> Dict[str, Any]:
 
     import tf_ascend
 
+    tf.disable_v2_behavior()
     inputs = tf.placeholder(tf.float32, [4, 4])
     weights = tf.Variable(tf.ones([4, 1]))
     loss = tf.reduce_mean(tf.square(tf.matmul(inputs, weights)))
@@ -37,12 +38,20 @@ def train() -> Dict[str, Any]:
 
 def main(path: str) -> None:
     learnt: Dict[str, Dict[str, Any]] = {}
-    for module in ("numpy", "google.protobuf", "h5py", "tensorflow", "npu_bridge"):
-        learnt[module] = {"error": ""}  # What stays on file if the import kills the process.
-        write_json(path, learnt)
-        learnt[module] = load(module) if module != "npu_bridge" or adapter_installed() else {"error": None}
+
+    def try_import(module: str) -> None:
+        write_json(path, {**learnt, module: {"error": ""}})  # What stays on file if the import kills the process.
+        learnt[module] = load(module)
+
+    for module in ("numpy", "google.protobuf", "h5py", "tensorflow"):
+        try_import(module)
+    version = learnt["tensorflow"].get("version")
+    adapter = adapter_for(version)
+    learnt[adapter] = {"error": None}
+    if adapter_installed(adapter):
+        try_import(adapter)
     write_json(path, learnt)
-    if learnt["tensorflow"].get("version", "").startswith("1.15"):
+    if series(version) in TENSORFLOWS:
         write_json(path, {**learnt, "step": train()})
 
 

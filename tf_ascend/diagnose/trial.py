@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional
 
 from tf_ascend.base.files import read_bytes
+from tf_ascend.device.ranks import CM_VARIABLES, TABLE_VARIABLES
 from tf_ascend.diagnose.explain import explain_log, explain_stream
 from tf_ascend.findings import ERROR, Finding, finding
+from tf_ascend.target.installation import ADAPTERS
 
 TIMEOUT_S = 600  # The first compilation on a chip takes minutes.
 # The step runs on one card, so it must not wait for other ranks; nor may it replace a job's report.
-_NOT_INHERITED = ("RANK_SIZE", "RANK_ID", "RANK_TABLE_FILE", "HOROVOD_SIZE", "CM_WORKER_SIZE", "TF_ASCEND_REPORT")
+_NOT_INHERITED = (*TABLE_VARIABLES, *CM_VARIABLES, "HOROVOD_SIZE", "TF_ASCEND_REPORT")
 
 
 class Package(NamedTuple):
@@ -60,11 +62,11 @@ def _package(module: str, result: Dict[str, Optional[str]], death: Optional[Find
         return Package(result.get("version"))
     stream = io.BufferedReader(io.BytesIO(error.encode("utf-8", "replace")))  # type: ignore[arg-type]
     causes = explain_stream(stream, module) if error or death is None else [death]
-    return Package(fault=_cause(causes, "adapter-broken" if module == "npu_bridge" else "package-broken"))
+    return Package(fault=_cause(causes, "adapter-broken" if module in ADAPTERS else "package-broken"))
 
 
 def _cause(explained: List[Finding], fallback: str) -> Finding:
-    """The root cause, without its place in a log that is gone. Where none is known, `fallback` has the better mend."""
+    """The root cause, without its place in a log that is gone. Where none is known, `fallback` has the better fix."""
     cause = next((found for found in explained if found.severity == ERROR), None)
     if cause is None or cause.code in ("python-error", "job-failed", "step-failed"):
         return finding(fallback, cause.message if cause else "It failed and left no cause.")

@@ -25,7 +25,7 @@ def serve_shims() -> None:
         sys.meta_path.insert(0, _Shims("horovod"))
         sys.meta_path.append(_Shims("moxing"))
     else:
-        sys.meta_path.append(_Shims("npu_bridge", "hccl", "moxing", "horovod"))
+        sys.meta_path.append(_Shims("npu_bridge", "npu_device", "hccl", "moxing", "horovod"))
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

@@ -10,7 +10,9 @@ from typing import List, Optional
 from tf_ascend.base.errors import UserError
 
 BACKENDS = ("npu", "rehearsal", "plain")
-ADAPTERS = ("npu_bridge", "npu_device")  # For TensorFlow 1.15 and for 2.6.5.
+ADAPTERS = ("npu_bridge", "npu_device")
+# The TensorFlows that train, by their first two numbers, each with the vendor's adapter for it.
+TENSORFLOWS = {"1.15": "npu_bridge", "2.6": "npu_device", "2.15": None}
 
 _OP_LIST = "npu_supported_ops.json"
 _OP_LISTS = ("framework/built-in/tensorflow", "built-in/framework/tensorflow")
@@ -26,6 +28,16 @@ def backend_name() -> str:
     if name not in BACKENDS:
         raise UserError(f"TF_ASCEND_BACKEND is {name!r}. Set it to auto, npu, rehearsal or plain.")
     return name
+
+
+def series(version: Optional[str]) -> str:
+    """Returns the first two numbers of a version, such as "2.6"."""
+    return ".".join((version or "").split(".")[:2])
+
+
+def adapter_for(tensorflow: Optional[str]) -> str:
+    """Returns the name of the adapter that goes with this version of TensorFlow."""
+    return "npu_device" if series(tensorflow).startswith("2.") else "npu_bridge"
 
 
 def adapter_installed(name: str = "npu_bridge") -> bool:

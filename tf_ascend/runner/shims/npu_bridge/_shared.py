@@ -22,7 +22,7 @@ def signature_of(names: str, **defaults: Any) -> inspect.Signature:
     for marked in names.split():
         name = marked.rstrip("*")
         if name not in OPTIONS or OPTIONS[name].exists_in(RELEASE):
-            default = defaults.get(name, None if name == marked else OPTIONS[name].default)
+            default = defaults.get(name, None if name == marked else OPTIONS[name].default_in(RELEASE))
             parameters.append(inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default))
     return inspect.Signature(parameters)
 

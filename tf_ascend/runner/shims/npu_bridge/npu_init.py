@@ -42,13 +42,22 @@ from .estimator.npu.npu_optimizer import (
 from .estimator.npu_unary_ops import npu_unary_ops
 from .hccl import hccl_ops
 
+if not tf.__version__.startswith("1."):
+    tf = tf.compat.v1  # A script that imports npu_bridge is written for 1.15.
+
+if _shared.RELEASE.since("8.0.RC1"):
+    from .npu_cpu import npu_cpu_ops
+    from .profiler import profiler
+    from .scoped_graph_manager import scoped_graph_manager
+
 if _shared.RELEASE.since(_ported.PATCHES_SESSIONS):  # The vendor's later names came at about the same time.
     from tensorflow.python.keras import backend
 
-    from . import embedding as npu_embedding
     from ._recipes import get_npu_local_rank_size
     from .estimator.npu import npu_plugin
     from .estimator.npu.npu_config import MemoryConfig
     from .estimator.npu.npu_hook import SetIterationsVarHook, TellMeStepOrLossHook
 
+    if not _shared.RELEASE.since("9.0.0"):
+        from . import embedding as npu_embedding
     _opening.policies.insert(0, _recipes.npu_config_proto)

@@ -13,7 +13,9 @@ Logs = Optional[Dict[str, Any]]
 
 
 def keras_in_use() -> Any:
-    return sys.modules.get("keras") or tf.keras
+    """Returns the stand-alone Keras if the script imported it. TensorFlow 2 imports one itself, without sessions."""
+    keras = sys.modules.get("keras")
+    return keras if keras and tf.__version__.startswith("1.") else tf.keras
 
 
 class BroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):

@@ -17,7 +17,7 @@ def allreduce(tensor: Any, reduction: str, fusion: int = 1, fusion_id: int = -1,
     return _exchange(backends.current().collectives.all_reduce, tensor, group, reduction)
 
 
-def allgather(tensor: Any, rank_size: int, group: str = WORLD) -> tf.Tensor:
+def allgather(tensor: Any, rank_size: int, group: str = WORLD, fusion: int = 0, fusion_id: int = -1) -> tf.Tensor:
     return _exchange(backends.current().collectives.all_gather, tensor, group)
 
 
@@ -34,7 +34,8 @@ def reduce(tensor: Any, reduction: str, root_rank: int, fusion: int = 0, fusion_
     return allreduce(tensor, reduction, group=group)
 
 
-def reduce_scatter(tensor: Any, reduction: str, rank_size: int, group: str = WORLD) -> tf.Tensor:
+def reduce_scatter(tensor: Any, reduction: str, rank_size: int, group: str = WORLD, fusion: int = 0,
+                   fusion_id: int = -1) -> tf.Tensor:
     return tf.split(allreduce(tensor, reduction, group=group), rank_size)[rank()]
 
 

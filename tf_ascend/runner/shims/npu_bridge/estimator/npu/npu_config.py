@@ -29,15 +29,16 @@ _NAMES = """iterations_per_loop* profiling_config model_dir tf_random_seed save_
     op_execute_timeout HCCL_algorithm customize_dtypes op_debug_config memory_config experimental_config
     topo_sorting_mode aoe_config_file insert_op_file stream_sync_timeout* event_sync_timeout* external_weight*
     es_cluster_config deterministic* frozen_variable* variable_placement* jit_compile precision_mode_v2
-    ac_parallel_enable"""
+    ac_parallel_enable quant_dumpable input_fusion_size* compile_dynamic_mode graph_max_parallel_model_num*
+    export_compile_stat* aicore_num oo_constant_folding* input_batch_cpy* shape_generalization_mode*
+    all_tensor_not_empty* auto_multistream_parallel_mode oo_level* optimization_switch"""
 _ABSENT = {"auto_tune_mode": RELEASE.since("6.0.0"), "memory_config": not RELEASE.since("5.1.RC2"),
            "experimental_config": not RELEASE.since("5.1.RC2")}
 _DEFAULTS: Dict[str, Any] = {
     "save_summary_steps": 0, "keep_checkpoint_max": 5, "keep_checkpoint_every_n_hours": 10000,
     "log_step_count_steps": 100, "enable_data_pre_proc": True, "horovod_mode": False}
 if RELEASE.since("7.0.0"):
-    _DEFAULTS.update(variable_format_optimize=None, hcom_parallel=True, op_debug_level=None, enable_exception_dump=2,
-                     dynamic_input=None, jit_compile="auto")
+    _DEFAULTS.update(dynamic_input=None, jit_compile="auto")
 
 _STOCK = inspect.signature(tf.estimator.RunConfig.__init__).parameters
 # The vendor keeps the other arguments under a leading underscore.
@@ -65,12 +66,14 @@ class DumpConfig(_Options):
 
 
 class MemoryConfig(_Options):
-    __signature__ = signature_of("atomic_clean_policy* static_memory_policy* memory_optimization_policy")
+    __signature__ = signature_of(
+        "atomic_clean_policy* static_memory_policy* memory_optimization_policy variable_use_1g_huge_page*")
 
 
 class DynamicInputConfig(_Options):
-    def __init__(self, input_shape: str, dynamic_dims: str, dynamic_node_type: int) -> None:
-        self._keep({"input_shape": input_shape, "dynamic_dims": dynamic_dims, "dynamic_node_type": dynamic_node_type})
+    _needed = "input_shape dynamic_dims dynamic_node_type" + " compile_hybrid_mode" * RELEASE.since("9.0.0")
+    __signature__ = signature_of("input_shape dynamic_dims dynamic_node_type compile_hybrid_mode",
+                                 **dict.fromkeys(_needed.split(), inspect.Parameter.empty))
 
 
 class NPURunConfig(_Options, tf.estimator.RunConfig):

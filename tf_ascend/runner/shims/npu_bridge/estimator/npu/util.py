@@ -78,6 +78,14 @@ def set_graph_exec_config(fetch: Any, dynamic_input: bool = False, dynamic_graph
     return mark(fetch)
 
 
+def keep_tensors_dtypes(graph: tf.Graph, input_tensors: Any) -> None:
+    """Does what `keep_dtype_scope` does, for the ops behind these tensor names."""
+    if not isinstance(graph, tf.Graph) or not isinstance(input_tensors, (list, tuple)):
+        raise ValueError("keep_tensors_dtypes takes a tf.Graph and a list of tensor names")
+    for name in input_tensors:
+        graph.get_tensor_by_name(name).op._set_attr("_keep_dtype", tf.AttrValue(i=1))
+
+
 def check_positive_integer(value: Any, name: str) -> None:
     _check_integer(value, name, least=1)
 

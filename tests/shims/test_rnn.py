@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import tf_ascend
+
+pytestmark = pytest.mark.rehearsal_only
+X = np.random.RandomState(0).randn(4, 2, 3).astype("float32")
+
+
+@pytest.fixture
+def layers(serve):
+    return serve(module="npu_bridge.estimator.npu.npu_dynamic_rnn")
+
+
+@pytest.mark.parametrize("shape", [X.shape, (None, None, 3)])
+def test_the_lstm_gives_tensorflows_values_and_gradients(layers, shape):
+    x, lengths = tf.placeholder(tf.float32, shape), tf.constant([4, 2])
+    lstm, cell = layers.DynamicRNN(5, tf.float32, forget_bias=1.0), tf.nn.rnn_cell.BasicLSTMCell(5)
+    y, h, c, *gates = lstm(x, seq_length=lengths)
+    _, last = tf.nn.dynamic_rnn(cell, x, lengths, dtype=tf.float32, time_major=True)
+    assert len(gates) == 5 and [variable.op.name for variable in lstm.weights] == [
+        "dynamic_rnn/dynamicrnn/w", "dynamic_rnn/dynamicrnn/b", "dynamic_rnn/dynamicbase/seq_length"]
+    ours = [y[-1, 0], h[-1], c[-1], *tf.gradients(h[-1], lstm.trainable_weights)]
+    theirs = [last.h[0], last.h, last.c, *tf.gradients(last.h, cell.trainable_weights)]
+    copy = list(map(tf.assign, cell.trainable_weights, lstm.trainable_weights))
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run(copy)
+        for actual, expected in zip(*sess.run([ours, theirs], {x: X})):
+            np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_the_gru_gives_the_values_of_keras(layers):
+    gru = layers.DynamicGRUV2(5, tf.float32)
+    y = gru(tf.constant(X))[0]
+    peer = tf.keras.layers.GRU(5, recurrent_activation="sigmoid", reset_after=True, return_sequences=True, unroll=True)
+    expected = tf.transpose(peer(tf.constant(X.transpose(1, 0, 2))), [1, 0, 2])
+    weights = gru.trainable_weights
+    copy = list(map(tf.assign, peer.weights, [*weights[:2], tf.stack(weights[2:])]))
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run(copy)
+        np.testing.assert_allclose(*sess.run([y, expected]), atol=1e-5)
+
+
+def test_a_setting_that_is_not_offered_says_so(layers):
+    with pytest.raises(NotImplementedError, match="lacks DynamicRNN with time_major=False"):
+        layers.DynamicRNN(5, tf.float32, time_major=False)

@@ -1,0 +1,1 @@
+"""Profiling a part of a script."""

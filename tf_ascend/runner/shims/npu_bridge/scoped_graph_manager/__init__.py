@@ -1,0 +1,1 @@
+"""Freeing the device graphs of a part of a script."""
