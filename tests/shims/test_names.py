@@ -113,9 +113,9 @@ def test_the_names_of_cann_9(serve, graph):
         total = npu.tf.constant(1.0) + 2
     npu.util.keep_tensors_dtypes(graph, [total.name])
     assert total.op.get_attr("_keep_dtype") == 1
-    with npu.profiler.Profiler(level="L1"), npu.scoped_graph_manager.ScopedGraphManager():
-        with npu.tf.Session(config=config) as sess:
-            assert sess.run(total) == 3
+    manager = npu.scoped_graph_manager.ScopedGraphManager()
+    with npu.profiler.Profiler(level="L1"), manager, npu.tf.Session(config=config) as sess:
+        assert sess.run(total) == 3
     assert not tf_ascend.report()["findings"]
 
 

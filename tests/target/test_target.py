@@ -5,6 +5,7 @@ import pytest
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.target import find_target, installation
+from tf_ascend.target.engines import describe_engine
 from tf_ascend.target.release import release_named, target_release
 
 OPS = "framework/tensorflow/npu_supported_ops.json"
@@ -127,3 +128,11 @@ def test_the_adapter_tells_the_overflow_mode(npu, monkeypatch):
     assert not target.saturates()
     plugin.is_inf_nan_enabled = lambda: False
     assert target.saturates()
+
+
+@pytest.mark.parametrize("cann, chip, said", [
+    ("", "", "cann_5.0.3-"), ("5.1.0", "", "cann_5.1.0-"), ("7.0.0", "", "custom image"), ("", "A2", "9.0.0, chip A2")])
+def test_the_engine_fits_the_target(monkeypatch, cann, chip, said):
+    monkeypatch.setenv("TF_ASCEND_CANN", cann)
+    monkeypatch.setenv("TF_ASCEND_CHIP", chip)
+    assert said in describe_engine(find_target())

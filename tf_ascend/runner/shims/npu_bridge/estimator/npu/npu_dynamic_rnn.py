@@ -106,8 +106,8 @@ class DynamicGRUV2(_Fused):
             new = tf.tanh(fed["h"] + reset * held["h"])
             return [update * state[0] + (1 - update) * new, update, reset, new, held["h"]]
 
-        h, *gates = _recur(step, x, [self._state(init_h, x)], 4, seq_length)
-        return (device_only(tf.identity(h)), h, *gates)
+        outputs = _recur(step, x, [self._state(init_h, x)], 4, seq_length)
+        return (device_only(tf.identity(outputs[0])), *outputs)
 
 
 def _recur(step: Callable[[tf.Tensor, Tensors], Tensors], x: tf.Tensor, state: List[tf.Tensor], gates: int,

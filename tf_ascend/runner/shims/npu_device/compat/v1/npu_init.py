@@ -4,4 +4,4 @@ from npu_bridge.npu_init import *
 
 import tensorflow as tf
 
-del ExponentialUpdateLossScaleManager, FixedLossScaleManager, NPULossScaleOptimizer
+del ExponentialUpdateLossScaleManager, FixedLossScaleManager, NPULossScaleOptimizer  # type: ignore
