@@ -2,7 +2,8 @@ import tempfile
 
 import pytest
 
-from tests.storage.conftest import bucket, minio, relay  # noqa: F401
+from tests.modelarts.processes import HURRIED
+from tests.storage.conftest import bucket, folder_obs, minio, relay, short_pauses  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +12,9 @@ def own_scratch(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", folder)
     monkeypatch.setattr(tempfile, "tempdir", folder)
     monkeypatch.delenv("TF_ASCEND_PYTHON", raising=False)
+
+
+@pytest.fixture
+def hurried(monkeypatch, short_pauses):  # noqa: F811
+    for name, seconds in HURRIED.items():
+        monkeypatch.setattr(f"tf_ascend.jobs.modelarts.{name}", seconds)

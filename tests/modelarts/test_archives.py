@@ -52,7 +52,10 @@ def unpacked(tmp_path):
         write_tree(tmp_path / "in", inputs)
         with modelarts.job([f"--data_url={tmp_path}/in/{part}", f"--train_url={tmp_path}/out"]) as job:
             assert read_tree(tmp_path / "in") == inputs
-            return read_tree(Path(job.data_path))
+            seen = read_tree(Path(job.data_path))
+        for name in [part] if part else inputs:  # Archives too, for a script that opens them itself.
+            assert seen.pop(name) == inputs[name]
+        return seen
 
     return unpack
 
@@ -66,18 +69,35 @@ def test_an_archive_is_unpacked_whether_it_or_its_folder_is_named(unpacked, name
     assert unpacked(inputs) == unpacked(inputs, name) == FILES
 
 
-def test_archives_and_loose_files_are_merged(unpacked):
-    loose = {"train/c": b"c", "labels.gz": b"no archive", "._b.zip": b"litter"}
-    inputs = {"a.tar": tar({"./train/a": b"a"}), "b.zip": zipped({"train/b": b"b"}), **loose}
-    assert unpacked(inputs) == {"train/a": b"a", "train/b": b"b", **loose}
-    assert unpacked(inputs, "labels.gz") == {"labels.gz": b"no archive"}
+def test_archives_of_different_folders_are_merged(unpacked):
+    inputs = {"a.tar": tar({"./images/train/a": b"a"}), "b.zip": zipped({"images/val/b": b"b"}), "images/c": b"c",
+              "x.csv.zip": zipped({"x.csv": b"x"}), "y.zip": zipped({"y.csv": b"y"}), "._b.zip": b"litter"}
+    assert unpacked(inputs) == {"images/train/a": b"a", "images/val/b": b"b", "x.csv": b"x", "y.csv": b"y"}
+
+
+@pytest.mark.parametrize("one, other", [("cat/1.jpg", "cat/2.jpg"), ("cat/1.jpg", "cat/1.jpg"), ("1.jpg", "2.jpg")])
+def test_archives_that_would_mix_get_a_folder_each(unpacked, one, other):
+    inputs = {"train.zip": zipped({one: b"t"}), "val.tar.gz": tar({other: b"v"}, "w:gz")}
+    assert unpacked(inputs) == {f"train/{one}": b"t", f"val/{other}": b"v"}
+
+
+def test_a_file_beside_an_archive_wins_over_the_one_in_it(unpacked, capsys):
+    inputs = {"d.tar": tar({"meta/labels.csv": b"old", "meta/a": b"a"}), "meta/labels.csv": b"corrected"}
+    assert unpacked(inputs) == {"meta/a": b"a"}
+    assert "in their place, such as meta/labels.csv" in capsys.readouterr().err
+
+
+def test_weights_are_not_unpacked(unpacked):
+    inputs = {"resnet.pth.tar": tar({"pickle": b"p"}), "checkpoint.tar": b"\x80\x02}", "new.tar": zipped({"a": b"a"})}
+    assert unpacked(inputs) == unpacked(inputs, "resnet.pth.tar") == {}
 
 
 def test_an_archive_in_obs_is_unpacked(bucket, tmp_path):
-    bucket.put({"sets/d.tgz": tar(FILES, "w:gz")})
+    archive = tar(FILES, "w:gz")
+    bucket.put({"sets/d.tgz": archive})
     for _ in range(2):
         with modelarts.job([f"--data_url={bucket.url}/sets/d.tgz", f"--train_url={tmp_path}"]) as job:
-            assert read_tree(Path(job.data_path)) == FILES
+            assert read_tree(Path(job.data_path)) == {**FILES, "d.tgz": archive}
 
 
 def test_links_that_stay_inside_are_kept(unpacked):
@@ -100,7 +120,7 @@ def test_no_member_leaves_the_target(unpacked, tmp_path, name, make):
     with pytest.raises(UserError, match=name):
         unpacked({name: make(str(tmp_path / "out"))})
     assert os.listdir(tmp_path / "out") == []
-    assert all("unpacked" in path.parts for path in Path(os.environ["TMPDIR"]).rglob("evil"))
+    assert not list(Path(os.environ["TMPDIR"]).rglob("evil"))
 
 
 @pytest.mark.parametrize("name, data", [
@@ -114,5 +134,5 @@ def test_a_damaged_archive_is_an_error_and_not_less_data(unpacked, name, data):
 
 
 def test_archives_that_would_overwrite_each_other_are_refused(unpacked):
-    with pytest.raises(UserError, match="val.tar holds cat/1.jpg"):
-        unpacked({"train.tar": tar({"cat/1.jpg": b"a"}), "val.tar": tar({"cat/1.jpg": b"b"})})
+    with pytest.raises(UserError, match="a.zip holds a, and a.tar has another"):
+        unpacked({"a.tar": tar({"a": b"1"}), "a.zip": zipped({"a": b"2"})})

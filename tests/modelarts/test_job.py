@@ -1,10 +1,8 @@
 """`modelarts.job()` in a user's own script."""
 import contextlib
 import os
-import re
 import signal
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.modelarts.processes import started, wait_for
-from tests.storage.servers import answer
 from tests.storage.trees import read_tree, write_tree
 from tf_ascend import modelarts
 from tf_ascend.base.errors import UserError
@@ -37,18 +34,6 @@ def urls(bucket):
     return [f"--data_url={bucket.url}/data/", f"--train_url=s3://{bucket.name}/out/"]
 
 
-@pytest.fixture
-def hurried(monkeypatch):
-    monkeypatch.setattr("tf_ascend.jobs.modelarts.outputs._SHORTEST_PAUSE_SECONDS", 0.05)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def test_local_paths_are_used_in_place_and_other_flags_handed_on(tmp_path):
     data = write_tree(tmp_path / "数据 1", DATA)
     words = ["--lr", "-0.1", "--data-url", f"{data}/", "--num_gpus", "1", "first", f"--train_url={tmp_path}/new/out/",
@@ -62,6 +47,21 @@ def test_local_paths_are_used_in_place_and_other_flags_handed_on(tmp_path):
 @given(st.lists(st.sampled_from(["--a=1", "--b", "2", "-3", "--", "-c", "", "--num_gpus=8", "--num_gpus_x=1"])))
 def test_dropping_a_flag_disturbs_no_other_word(words):
     assert flags.without(words, ["num_gpus"]) == [word for word in words if word != "--num_gpus=8"]
+
+
+@pytest.mark.parametrize("source, word, kept", [
+    ("", "--job_name=exp7", True), ("", "--init_method=xavier", True), ("", "--job_name=worker", False),
+    ("init(init_method='env://'); num_gpus = 1", "--init_method=tcp://host:6666", False), ("", "--num_gpus=2", False),
+    ("p.add_argument('--init-method')", "--init_method=tcp://host:6666", True),
+    ('flags.DEFINE_string(\n    name="job_name")', "--job_name=worker", True),
+    ("p.add_argument('--num_gpus')", "--num_gpus=2", True), ("p.add_argument('--num_gpus')", "--num_gpus=8", False),
+])
+def test_a_scripts_own_flag_is_not_taken_for_the_platforms(tmp_path, monkeypatch, source, word, kept):
+    monkeypatch.setenv("RANK_SIZE", "8")
+    monkeypatch.setattr("sys.argv", [str(write_tree(tmp_path, {"t.py": source}) / "t.py"), "--train_url=.", word])
+    monkeypatch.chdir(tmp_path)
+    with modelarts.job() as job:
+        assert job.argv == [word] * kept
 
 
 @pytest.mark.parametrize("words, message", [
@@ -96,42 +96,6 @@ def test_nothing_that_an_earlier_run_left_is_believed(bucket, urls):
     with modelarts.job(urls) as job:
         assert (read_tree(Path(job.data_path)), os.listdir(job.output_path)) == (DATA, [])
         assert os.listdir(f"{job.data_path}/train") == ["cat"]
-
-
-def test_checkpoints_go_up_during_training_whole_and_before_their_name(bucket, relay, urls, hurried):
-    def save(step):
-        files = {f"m-{step}.data-00000-of-00001": b"data", f"m-{step}.index": b"index", "checkpoint": b"m-%d" % step}
-        write_tree(Path(job.output_path), files)
-        until(lambda: bucket.get("out/checkpoint") == b"m-%d" % step)
-        return files
-
-    with modelarts.job(urls) as job:
-        first = save(1)
-        sent = [line.split()[1].rpartition("/")[2] for line in relay.requests if line.startswith("PUT")]
-        assert list(dict.fromkeys(name for name in sent if name in first)) == list(first)
-        for name in list(first)[:2]:  # As the Saver drops old checkpoints.
-            Path(job.output_path, name).unlink()
-        second = save(2)
-    assert bucket.contents("out/") == second
-
-
-def test_a_failed_upload_is_tried_again_and_a_failed_last_one_fails_the_job(bucket, relay, urls, hurried, capsys):
-    def refuse(line):
-        return answer("403 Forbidden") if line.startswith("PUT") else None
-
-    with pytest.raises(UserError, match="not uploaded, and are still in"), modelarts.job(urls) as job:
-        relay.fault = refuse
-        write_tree(Path(job.output_path), {"a": b"a"})
-        until(lambda: "will be tried again" in capsys.readouterr().err)
-        relay.fault = lambda line: None
-        until(lambda: bucket.get("out/a") == b"a")
-        relay.fault = refuse
-        write_tree(Path(job.output_path), {"b": b"b"})
-        raise SystemExit(0)
-    with pytest.raises(UserError, match="HTTP 403"), modelarts.job(urls):
-        pytest.fail("a job that can save nothing must not begin")
-    unsent = re.search("They are now in (.*)", capsys.readouterr().err)[1]
-    assert read_tree(Path(unsent)) == {"a": b"a", "b": b"b"}
 
 
 def test_copies_on_one_node_fetch_the_data_once(bucket, relay, urls):

@@ -50,7 +50,7 @@ def test_a_project_is_packed_without_its_data_and_clutter(project, capsys):
 
 def test_packing_again_updates_the_folder_and_keeps_what_was_added(project, capsys):
     modelarts("pack train.py --out job")
-    assert "will be lost" in capsys.readouterr().err
+    assert "--output-flag" in capsys.readouterr().err
     write_tree(project, {"job/notes.txt": "mine"})
     os.remove("lib/net.py")
     modelarts("pack train.py --out job --json")

@@ -2,6 +2,7 @@
 import json
 import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,7 +71,7 @@ def logs(bucket):
     return [text.decode() for name, text in bucket.contents("out/job_logs/").items() if name.endswith(".log")]
 
 
-@pytest.mark.parametrize("cards", [1, 3])
+@pytest.mark.parametrize("cards", [1, 4])
 def test_each_card_gets_what_the_platform_gives(bucket, tmp_path, cards):
     bucket.put({"data/a": b"a"})
     code = write_tree(tmp_path / "train", {"train_npu.py": WITNESS})
@@ -132,15 +133,54 @@ except ImportError:
 def test_several_outputs_stay_apart_and_what_would_be_lost_is_named(tmp_path, bare):
     script = write_tree(tmp_path / "mine", {"helper.py": "", "train.py": """
 import helper, pathlib, sys
-for folder in ("best", "runs/last", sys.argv[1].partition("=")[2], "."):
+for folder in ("best", "runs/last", sys.argv[1].partition("=")[2], ".", ".."):
     pathlib.Path(folder, "model.h5").write_text(pathlib.Path(folder).name)
 """}) / "train.py"
     pack(tmp_path, script, "--output-dir=best", "--output-dir=./runs/last/", "--output-flag=log_dir")
     done = support.cli("modelarts", "try", ".", f"--train_url={tmp_path}/out", **bare)
     assert done.returncode == 0, done.stdout + done.stderr
     assert {name: text for name, text in read_tree(tmp_path / "out").items() if name.endswith(".h5")} == {
-        "best/model.h5": b"best", "runs/last/model.h5": b"last", "log_dir/model.h5": b"log_dir"}
-    assert "keeps none of them: project/model.h5. " in done.stderr
+        "best/model.h5": b"best", "runs/last/model.h5": b"last", "log_dir/model.h5": b"log_dir",
+        "beside_script/model.h5": b""}
+    assert "keeps none of them: user-job-dir/code 代码/model.h5. " in done.stderr
+
+
+def test_a_script_has_its_own_flags_and_input_and_finds_what_it_saved_beside_itself(folder_obs, tmp_path, bare):
+    script = write_tree(tmp_path / "mine", {"notes.txt": "code", "src/train.py": """
+import argparse, os
+parser = argparse.ArgumentParser()
+parser.add_argument("--init_method")
+parser.add_argument("--job_name")
+args = parser.parse_args()
+print(args.init_method, args.job_name, open("data/raw.txt").read(), file=open("../model.h5", "a"))
+os.remove("data/raw.txt")
+"""}) / "src/train.py"
+    pack(tmp_path, script, "--data-dir=data", f"--project={tmp_path}/mine")
+    data = write_tree(tmp_path / "data", {"raw.txt": b"only copy"})
+    for name, mode in [("worker", "--cards=1"), ("exp7", "--old-platform")]:
+        assert main(["modelarts", "try", str(bare["cwd"]), f"--data_url={data}", "--train_url=obs://bucket/out", mode,
+                     "--init_method=xavier", f"--job_name={name}"]) == 0
+    assert read_tree(data) == {"raw.txt": b"only copy"}
+    assert read_tree(folder_obs / "out/beside_script") == {
+        "model.h5": b"xavier worker only copy\nxavier exp7 only copy\n"}
+
+
+@pytest.mark.parametrize("mode", ["--cards=1", "--old-platform"])
+def test_results_that_were_said_to_be_kept_outlive_later_tries(folder_obs, tmp_path, bare, capfd, mode):
+    script = write_tree(tmp_path / "mine", {"train.py": """
+import os, sys
+if sys.argv[2:]:
+    open("out/weights.bin", "w").write("hours of training")
+    os.rename(sys.argv[2], sys.argv[2] + "-away")
+    open(sys.argv[2], "w").close()  # The bucket cannot be reached.
+"""}) / "train.py"
+    pack(tmp_path, script, "--output-dir=out")
+    words = ["modelarts", "try", str(bare["cwd"]), "--train_url=obs://bucket/out", mode, "--", "--bucket"]
+    assert main([*words, str(folder_obs)]) == 2
+    kept = re.search("kept in (.*) until", "".join(capfd.readouterr()))[1]
+    folder_obs.unlink()
+    assert main(words) == 0
+    assert Path(kept, "weights.bin").read_text() == "hours of training"
 
 
 def test_a_models_relative_paths_are_taken_from_the_jobs_data(tmp_path, bare):

@@ -24,6 +24,20 @@ def bucket(minio, monkeypatch):
 
 
 @pytest.fixture
+def folder_obs(tmp_path_factory, monkeypatch):
+    """A folder in place of OBS. Returns the folder of obs://bucket."""
+    root = tmp_path_factory.mktemp("obs") / "对象 存储"
+    (root / "bucket").mkdir(parents=True)
+    monkeypatch.setenv("OBS_ENDPOINT", f"file://{root}")
+    return root / "bucket"
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("tf_ascend.storage.retry._FIRST_PAUSE_SECONDS", 0.001)
+
+
+@pytest.fixture
 def relay(minio, bucket, monkeypatch):
     with contextlib.closing(servers.Relay(minio)) as relay:
         monkeypatch.setenv("OBS_ENDPOINT", f"http://127.0.0.1:{relay.port}")

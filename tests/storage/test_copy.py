@@ -43,7 +43,7 @@ def test_a_second_run_copies_only_what_is_missing_or_changed(bucket, tmp_path, r
     assert (bucket.contents("dst/") if isinstance(dst, str) else read_tree(dst)) == {**FILES, **changes}
 
 
-def test_a_spoilt_local_copy_is_mended_and_other_files_stay(bucket, tmp_path):
+def test_a_spoilt_local_copy_is_replaced_and_other_files_stay(bucket, tmp_path):
     bucket.put({"d/a": b"right", "d/b": b"same"})
     write_tree(tmp_path, {"a": b"wrong", "b": b"same", "mine": b"kept"})
     assert storage.copy(f"{bucket.url}/d", tmp_path) == (1, 5, 1)
@@ -85,9 +85,58 @@ def test_an_empty_folder_in_obs_arrives_as_one(bucket, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a file name that is not UTF-8")
-def test_a_gbk_file_name_arrives_as_text(bucket, tmp_path):
-    storage.copy(write_tree(tmp_path, {os.fsdecode("数据/花朵.jpg".encode("gbk")): b"cat"}), bucket.url)
-    assert bucket.contents() == {"数据/花朵.jpg": b"cat"}
+@pytest.mark.parametrize("name", [os.fsdecode("中文.txt".encode("gbk")), "a\x01"], ids=["GBK", "control character"])
+def test_a_name_that_obs_cannot_store_is_refused_and_a_local_copy_keeps_it(bucket, tmp_path, name):
+    files = {name: b"old", "中文.txt": b"new"}
+    with pytest.raises(UserError, match="Rename the file"):
+        storage.copy(write_tree(tmp_path / "src", files), bucket.url)
+    assert bucket.keys() == []
+    storage.copy(tmp_path / "src", tmp_path / "dst")
+    assert read_tree(tmp_path / "dst") == files
+
+
+@pytest.mark.parametrize("target", ["{tmp}/dst", "obs://bucket/dst"])
+def test_another_file_of_the_same_size_and_time_is_copied(folder_obs, tmp_path, target):
+    for text in (b"lr=0.1", b"lr=0.5"):
+        os.utime(write_tree(tmp_path / "src", {"c": text}) / "c", (1e9, 1e9))
+        storage.copy(tmp_path / "src", target.format(tmp=tmp_path))
+    assert read_tree((folder_obs if "obs" in target else tmp_path) / "dst") == {"c": b"lr=0.5"}
+
+
+def test_a_dead_link_stops_the_copy(folder_obs, tmp_path):
+    (write_tree(tmp_path, {"a": b"a"}) / "train").symlink_to(tmp_path / "not mounted")
+    with pytest.raises(UserError, match="train is a link to .*not mounted, which does not exist"):
+        storage.copy(tmp_path, "obs://bucket/d")
+    assert read_tree(folder_obs) == {}
+
+
+def test_a_folder_stands_in_for_obs_without_the_sdk(folder_obs, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tf_ascend.storage.sdk", None)
+    storage.copy(write_tree(tmp_path / "src", FILES), "obs://bucket/one")
+    assert read_tree(folder_obs / "one") == FILES
+    monkeypatch.setenv("OBS_ENDPOINT", folder_obs.parent.as_uri())
+    for expected in [(4, 265, 0), (0, 0, 4)]:
+        assert storage.copy("s3://bucket/one/", "obs://new-bucket/two") == expected
+        assert storage.copy("obs://new-bucket/two", tmp_path / "back") == expected
+    assert read_tree(tmp_path / "back") == FILES
+
+
+@pytest.mark.parametrize("endpoint, source, target, words", [
+    ("file://relative/folder", "obs://bucket/a", "out", "three slashes"),
+    ("file:///no/such/folder", "obs://bucket/a", "out", "not a folder"),
+    (None, "obs://other/a", "out", "no file or folder"),
+    (None, "obs://bucket/../../a", "out", "leads out"),
+    (None, "a", "obs://bucket/../../a", "leads out"),
+    (None, "a", "obs://bucket/linked/b", "leads out"),
+])
+def test_bad_use_of_that_folder_is_refused(folder_obs, tmp_path, monkeypatch, endpoint, source, target, words):
+    monkeypatch.chdir(write_tree(tmp_path, {"a": b"a"}))
+    (folder_obs / "linked").symlink_to(tmp_path)
+    if endpoint:
+        monkeypatch.setenv("OBS_ENDPOINT", endpoint)
+    with pytest.raises(UserError, match=words):
+        storage.copy(source, target)
+    assert os.listdir(tmp_path) == ["a"]
 
 
 @pytest.mark.parametrize("source, words", [

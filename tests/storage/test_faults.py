@@ -1,5 +1,7 @@
 """Servers that fail, lie or are not who they claim to be."""
 import contextlib
+import functools
+import hashlib
 import os
 import shutil
 import ssl
@@ -14,10 +16,7 @@ from tests.storage.trees import read_tree, write_tree
 from tf_ascend import storage
 from tf_ascend.base.errors import UserError
 
-
-@pytest.fixture(autouse=True)
-def short_pauses(minio, monkeypatch):
-    monkeypatch.setattr("tf_ascend.storage.connection._FIRST_PAUSE_SECONDS", 0.001)
+pytestmark = pytest.mark.usefixtures("short_pauses")
 
 
 def spoil(relay, words, fault, times=10**6):
@@ -25,13 +24,13 @@ def spoil(relay, words, fault, times=10**6):
     relay.fault = lambda line: fault if words in line and next(left, None) is not None else None
 
 
-def listing(*keys):
-    items = "".join(f'<Contents><Key>{key}</Key><LastModified>2021-01-01T00:00:00.000Z</LastModified><ETag>"0"</ETag>'
-                    "<Size>1</Size></Contents>" for key in keys)
+def listing(*keys, empty=(), etag="0"):
+    items = "".join(f"<Contents><Key>{key}</Key><LastModified>2021-01-01T00:00:00.000Z</LastModified>"
+                    f'<ETag>"{etag}"</ETag><Size>{int(key in keys)}</Size></Contents>' for key in (*empty, *keys))
     return answer("200 OK", f"<ListBucketResult><IsTruncated>false</IsTruncated>{items}</ListBucketResult>")
 
 
-@pytest.mark.parametrize("fault", [answer("503 Slow Down"), answer("429 Too Many"), b"", 3])
+@pytest.mark.parametrize("fault", [answer("503 Slow Down"), answer("429 Too Many"), answer("307 Not Yet"), b"", 3])
 @pytest.mark.parametrize("words", ["/d/a ", "prefix="])
 def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_the_old_file(bucket, relay, tmp_path, words, fault):
     bucket.put({"d/a": b"the new text"})
@@ -69,6 +68,43 @@ def test_an_object_that_changes_under_the_copy_is_an_error(bucket, relay, tmp_pa
     with pytest.raises(UserError, match="changed while"):
         storage.copy(f"{bucket.url}/d", tmp_path)
     assert read_tree(tmp_path) == {}
+
+
+@pytest.mark.parametrize("size, moment", [(10, "PUT"), (17 * 2**20, "?uploads")])
+def test_a_file_that_changes_under_its_upload_never_arrives_mixed(bucket, relay, tmp_path, size, moment):
+    path, letters = write_tree(tmp_path, {"m": b"A" * size}) / "m", iter(b"BCDEFGH")
+
+    def rewrite(line, times):
+        if moment in line and next(times, None) is not None:
+            with open(path, "r+b") as file:
+                file.write(bytes([next(letters)]) * size)
+            return answer("500 Oops") if moment == "PUT" else None  # The relay already holds that body.
+
+    bucket.put({"m": b"earlier"})
+    relay.fault = functools.partial(rewrite, times=iter(range(5)))
+    with pytest.raises(UserError, match="changed while"):
+        storage.copy(path, bucket.url)
+    assert bucket.contents() == {"m": b"earlier"}
+    relay.fault = functools.partial(rewrite, times=iter(range(1)))
+    storage.copy(path, bucket.url)
+    assert bucket.contents() == {"m": b"G" * size}
+
+
+@pytest.mark.parametrize("markers", [["d", "d/sub"], ["d/", "d/sub/"]], ids=["no slash", "parallel file system"])
+def test_a_folder_that_answers_like_an_empty_file_is_a_folder(bucket, relay, tmp_path, markers):
+    bucket.put({"d/sub/a": b"a"})
+    head = answer("200 OK", headers='ETag: "0"\r\nLast-Modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n')
+
+    def as_obs(line):  # MinIO can hold neither form.
+        if line.startswith(f"HEAD /{bucket.name}/d "):
+            return head
+        if "prefix=" in line:
+            return listing("d/sub/a", empty=[key for key in markers if key != "d"], etag=hashlib.md5(b"a").hexdigest())
+
+    relay.fault = as_obs
+    storage.copy(f"{bucket.url}/d", tmp_path / "out")
+    assert read_tree(tmp_path) == {"out/sub/a": b"a"}
+    assert storage.copy(write_tree(tmp_path / "out", {"b": b"b"}), f"{bucket.url}/d") == (1, 1, 1)
 
 
 @pytest.mark.parametrize("keys, words", [

@@ -1,5 +1,4 @@
 """Reading text, listing folders, and writing files so that none is ever left half done."""
-import codecs
 import contextlib
 import errno
 import json
@@ -12,26 +11,6 @@ from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Tuple, U
 from tf_ascend.base.errors import UserError
 
 PathLike = Union[str, "os.PathLike[str]"]
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def guess_encoding(data: bytes) -> str:
-    """The encoding of `data`, which may be only the head of a file."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    for encoding in ("utf-8", "gb18030"):
-        with contextlib.suppress(UnicodeDecodeError):
-            codecs.getincrementaldecoder(encoding)().decode(data)
-            return encoding
-    return "latin-1"
 
 
 class Decoded(NamedTuple):

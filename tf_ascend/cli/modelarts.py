@@ -79,7 +79,8 @@ def _pack(args: argparse.Namespace) -> int:
     if packed.paths and not (packed.paths.data_flags or packed.paths.data_dirs):
         print("warning: the script will not see the job's data. See --data-flag and --data-dir.", file=sys.stderr)
     if packed.paths and not (packed.paths.output_flags or packed.paths.output_dirs):
-        print("warning: what the script writes will be lost. See --output-flag and --output-dir.", file=sys.stderr)
+        print("note: only what the script writes inside its project is kept, in train_url/beside_script. For any "
+              "other place, see --output-flag and --output-dir.", file=sys.stderr)
     if args.json:
         print_json(folder=str(packed.folder), boot_file=BOOT_FILE, image=_IMAGE, **summary.as_json(packed))
     else:

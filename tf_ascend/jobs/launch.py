@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Container, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence
+from typing import Callable, Container, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence
 
 from tf_ascend.base.files import PathLike
 from tf_ascend.findings import ERROR
@@ -32,13 +32,13 @@ class Rank(NamedTuple):
 
 def run_ranks(
     ranks: Sequence[Rank], *, pin: bool = False, grace: float = 5.0, show_all: bool = False, explain: bool = False,
-    unblamed: Container[int] = (),
+    unblamed: Container[int] = (), before_signal: Callable[[], None] = lambda: None,
 ) -> int:
     """Runs the ranks to their end and returns the status of the first that failed, as a shell would give it.
 
     The first rank's output is shown, or every rank's. Ranks that are asked to end are killed after `grace` seconds.
     With `explain`, the causes that the failed rank's output shows are printed too. Nothing is printed about a
-    status in `unblamed`.
+    status in `unblamed`. `before_signal` is called before ranks that still run are asked to end.
     """
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(_noting_signals())
@@ -53,7 +53,7 @@ def run_ranks(
             if meeting:
                 env.update(meeting.variables(rank.assignment.rank, rank.assignment.size))
             job.start(rank, env, share_of_cores(position, len(ranks)) if pin else ())
-        status = job.supervise(signals, grace)
+        status = job.supervise(signals, grace, before_signal)
     return status
 
 
@@ -74,10 +74,12 @@ class _Job:
         while self._processes:
             self._processes.popitem()[1].close()
 
-    def supervise(self, signals: List[int], grace: float) -> int:
+    def supervise(self, signals: List[int], grace: float, before_signal: Callable[[], None]) -> int:
         while self._running() and not signals and self._culprit() is None and not self._deadlocked():
             self._pause()
         culprit = None if signals else self._culprit()
+        if self._running():
+            before_signal()
         self._end(signals, grace)
         self._show(to_the_end=True)
         status = 128 + signals[0] if signals else 0

@@ -4,12 +4,13 @@ import re
 from pathlib import Path, PureWindowsPath
 from typing import Tuple
 
-from tf_ascend.base.files import PathLike, guess_encoding
+from tf_ascend.base.files import PathLike
 from tf_ascend.storage.model import StorageError
 
 _SCHEMES = ("obs://", "s3://")
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]+):(/+)(.*)", re.IGNORECASE | re.DOTALL)
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+_NOT_IN_A_KEY = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
 def parse(given: PathLike) -> str:
@@ -53,10 +54,16 @@ def join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}" if is_remote(folder) else os.path.join(folder, name)
 
 
-def legible(name: str) -> str:
-    """A name as text, where it was stored in another encoding than UTF-8, as Chinese Windows does."""
-    pieces = name.encode("utf-8", "surrogateescape").split(b"/")
-    return "/".join(piece.decode(guess_encoding(piece + b"/"), "replace") for piece in pieces)
+def check_key(address: str) -> None:
+    """Refuses a name that OBS cannot store, or that would spoil the listing of its folder."""
+    if _NOT_IN_A_KEY.search(address):
+        raise StorageError(f"{address!a} has a control character in its name, or bytes that are not UTF-8. Rename "
+                           "the file; `convmv -r -f gbk -t utf8 --notest FOLDER` converts names in GBK.")
+
+
+def as_key(name: str) -> str:
+    """Returns the name with each byte that OBS cannot store written as %XX."""
+    return _NOT_IN_A_KEY.sub(lambda found: f"%{ord(found[0]) & 0xFF:02X}", name)
 
 
 def looks_like_console_path(address: str) -> bool:

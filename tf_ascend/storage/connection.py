@@ -1,32 +1,27 @@
 """Requests to one bucket through the official SDK: settings, TLS, retries and errors."""
 import errno
-import functools
 import os
-import random
 import ssl
-import sys
-import time
 from typing import Any, Callable, Dict, NamedTuple, Optional, TypeVar
 from urllib.parse import urlsplit
 
 from obs import ObsClient
 
 from tf_ascend.storage.model import MissingError, StorageError
+from tf_ascend.storage.retry import ATTEMPTS, retry
 
 Result = TypeVar("Result")
 
-_ATTEMPTS = 5
-_FIRST_PAUSE_SECONDS = 0.2
 _TIMEOUT_SECONDS = 30
-_PASSING_STATUSES = (408, 429)
+_PASSING_STATUSES = (307, 408, 429)  # OBS answers 307 for a while after a bucket is made.
 _PASSING_CODES = ("BadDigest", "IncompleteBody", "RequestTimeout")
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MENDS: Dict[object, str] = {
+_FIXES: Dict[object, str] = {
     "InvalidObjectState": "The object is archived: restore it first.",
     "NoSuchBucket": "Check the bucket's name, and that OBS_ENDPOINT is in its region.",
     "RequestTimeTooSkewed": "Set this machine's clock.",
     403: "Check OBS_ACCESS_KEY_ID, OBS_SECRET_ACCESS_KEY and OBS_SECURITY_TOKEN, and the bucket's policy.",
-    **dict.fromkeys((301, 302, 307), "Set OBS_ENDPOINT to the bucket's own region."),
+    **dict.fromkeys((301, 302), "Set OBS_ENDPOINT to the bucket's own region."),
 }
 
 
@@ -56,7 +51,7 @@ def read_settings() -> Settings:
         valid = False
     if not valid or "@" in url.netloc or url.path.strip("/"):
         raise StorageError("OBS_ENDPOINT is not a server's address. Write it as obs.REGION.myhuaweicloud.com, "
-                           "or as http(s)://HOST:PORT.")
+                           "as http(s)://HOST:PORT, or as file:///folder.")
     return Settings(f"{url.scheme}://{url.netloc}", key_id, secret, token or None)
 
 
@@ -69,7 +64,7 @@ def checked(response: Any, address: str) -> Any:
     if status >= 500 or status in _PASSING_STATUSES or code in _PASSING_CODES:
         raise ConnectionError(answer)
     kind = MissingError if status == 404 and code != "NoSuchBucket" else StorageError
-    raise kind(f"{address}: {answer}. {_MENDS.get(code) or _MENDS.get(status, 'Check the address.')}")
+    raise kind(f"{address}: {answer}. {_FIXES.get(code) or _FIXES.get(status, 'Check the address.')}")
 
 
 class _StrictContext(ssl.SSLContext):
@@ -89,28 +84,28 @@ class Connection:
         if settings.endpoint.startswith("https"):
             self._tls.load_default_certs()
         self._client = self._connect()
-        _keep_crc_tables()
 
     def request(self, address: str, attempt: Callable[[Any], Result]) -> Result:
         """Calls `attempt` with the SDK's client, again and again while the fault may pass."""
-        failures = 0
-        while True:
+
+        def once() -> Result:
             try:
                 return attempt(self._client)
-            except StorageError:
+            except Exception as error:
+                if _may_pass(error):
+                    self._client = self._connect()  # The other open sockets are likely as dead as this one.
                 raise
-            except ssl.SSLCertVerificationError as error:
-                raise StorageError(f"the certificate of {self._settings.endpoint} was refused: {error.verify_message}."
-                                   " Check OBS_ENDPOINT, or name your own authority in SSL_CERT_FILE.") from None
-            except Exception as error:  # The SDK raises bare Exceptions.
-                if isinstance(error, OSError) and (error.filename or error.errno in _DISK_FULL):
-                    raise  # The local file is at fault.
-                failures += 1
-                if failures == _ATTEMPTS:
-                    raise StorageError(f"{address}: gave up after {failures} tries at {self._settings.endpoint}: "
-                                       f"{error}. Check OBS_ENDPOINT and the network, then copy again.") from None
-            time.sleep(_FIRST_PAUSE_SECONDS * 2 ** (failures - 1) * random.SystemRandom().uniform(0.5, 1))
-            self._client = self._connect()  # The other open sockets are likely as dead as this one.
+
+        try:
+            return retry(once, _may_pass)
+        except ssl.SSLCertVerificationError as error:
+            raise StorageError(f"the certificate of {self._settings.endpoint} was refused: {error.verify_message}. "
+                               "Check OBS_ENDPOINT, or name your own authority in SSL_CERT_FILE.") from None
+        except Exception as error:
+            if not _may_pass(error):
+                raise
+            raise StorageError(f"{address}: gave up after {ATTEMPTS} tries at {self._settings.endpoint}: {error}. "
+                               "Check the network, and that OBS_ENDPOINT is the bucket's own region.") from None
 
     def _connect(self) -> Any:
         endpoint, key_id, secret, token = self._settings
@@ -124,9 +119,7 @@ class Connection:
         return client
 
 
-@functools.lru_cache(maxsize=None)
-def _keep_crc_tables() -> None:
-    """The SDK has crcmod work out the same table for every download, which is a third of a small object's cost."""
-    crcmod = vars(sys.modules["crcmod.crcmod"]) if "crcmod.crcmod" in sys.modules else {}
-    if "_mkTable_r" in crcmod:
-        crcmod["_mkTable_r"] = functools.lru_cache(maxsize=8)(crcmod["_mkTable_r"])
+def _may_pass(error: Exception) -> bool:
+    """Whether the network may be at fault, and not the request or a local file. The SDK raises bare Exceptions."""
+    local = isinstance(error, OSError) and (error.filename or error.errno in _DISK_FULL)
+    return not local and not isinstance(error, (StorageError, ssl.SSLCertVerificationError))

@@ -3,6 +3,7 @@ import base64
 import contextlib
 import email.utils
 import hashlib
+import re
 import time
 import zlib
 from pathlib import Path
@@ -10,10 +11,10 @@ from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional
 
 import obs
 
-from tf_ascend.storage.addresses import split
+from tf_ascend.storage.addresses import check_key, split
 from tf_ascend.storage.connection import Connection, Settings, checked
-from tf_ascend.storage.local import CHUNK, pump
-from tf_ascend.storage.model import FOLDER, Advance, Entry, MissingError, RemoteStore, StorageError
+from tf_ascend.storage.local import CHUNK, check_unchanged, pump
+from tf_ascend.storage.model import FOLDER, Advance, ChangedError, Entry, MissingError, RemoteStore, StorageError
 from tf_ascend.storage.parallel import in_parallel
 
 _PART_BYTES = 16 * 2**20
@@ -42,6 +43,8 @@ class SdkStore(RemoteStore):
             head = self._call(address, "getObjectMetadata")
         except MissingError:
             return None
+        if not head.contentLength and self.is_folder(address):
+            return None  # A folder of a parallel file system, or a folder's marker that lacks its slash.
         return _entry(head.contentLength, email.utils.parsedate_to_datetime(head.lastModified).timestamp(), head.etag)
 
     def is_folder(self, address: str) -> bool:
@@ -57,7 +60,7 @@ class SdkStore(RemoteStore):
             found.update((folder.prefix[start:], FOLDER) for folder in page.commonPrefixs)
             if not page.is_truncated:
                 found.pop("", None)  # The folder's own marker.
-                return found
+                return _with_markers_as_folders(found)
             marker = page.next_marker or page.contents[-1].key
 
     def fetch(self, address: str, entry: Entry, path: Path, advance: Advance) -> None:
@@ -67,7 +70,7 @@ class SdkStore(RemoteStore):
             body = checked(answer, address)
             with contextlib.closing(body.response) as stream, open(path, "r+b" if span else "wb") as file:
                 if body.etag.strip('"') != entry.etag:
-                    raise StorageError(f"{address} changed while it was being copied. Copy again.")
+                    raise ChangedError(address)
                 file.seek(part.start)
                 try:
                     if pump(stream, file, advance) != part.size:
@@ -81,13 +84,15 @@ class SdkStore(RemoteStore):
             path.write_bytes(b"")
         self._each(parts, address, fetch_part)
 
-    def put(self, path: Path, address: str, advance: Advance) -> None:
-        key, parts = split(address)[1], _parts(path.stat().st_size)
+    def put(self, path: Path, entry: Entry, address: str, advance: Advance) -> None:
+        check_key(address)
+        key, parts = split(address)[1], _parts(entry.size)
         upload = self._call(address, "initiateMultipartUpload").uploadId if len(parts) > 1 else None
 
         def send(client: Any, part: Part) -> str:
             with open(path, "rb") as file:
                 md5 = base64.b64encode(_md5(file, part)).decode()  # The server refuses a body that differs.
+                check_unchanged(path, entry)
                 file.seek(part.start)
                 if upload:
                     answer = client.uploadPart(
@@ -117,7 +122,9 @@ class SdkStore(RemoteStore):
         with contextlib.suppress(MissingError):
             self._call(address, "deleteObject")
 
-    def holds(self, entry: Entry, path: Path) -> bool:
+    def holds(self, address: str, entry: Entry, path: Path) -> bool:
+        if path.stat().st_mtime_ns == entry.stamp:
+            return True
         with open(path, "rb") as file:
             if "-" not in entry.etag:
                 return entry.etag == _md5(file, Part(1, 0, entry.size)).hex()
@@ -148,6 +155,12 @@ class SdkStore(RemoteStore):
 def _prefix(address: str) -> str:
     key = split(address)[1].rstrip("/")
     return key and key + "/"
+
+
+def _with_markers_as_folders(found: Dict[str, Entry]) -> Dict[str, Entry]:
+    """Returns the listing, with a slash added to each empty object that has others below its name."""
+    parents = {name[:slash.start()] for name in found for slash in re.finditer("/", name)}
+    return {name + "/" * (name in parents and not entry.size): entry for name, entry in found.items()}
 
 
 def _entry(size: int, seconds: float, etag: str) -> Entry:

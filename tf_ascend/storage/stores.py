@@ -4,6 +4,7 @@ import importlib
 from typing import Any, Optional
 
 from tf_ascend.storage.addresses import is_remote, split
+from tf_ascend.storage.folder import FolderStore, endpoint_folder
 from tf_ascend.storage.local import LocalStore
 from tf_ascend.storage.model import RemoteStore, StorageError, Store
 from tf_ascend.storage.mox import MoxingStore
@@ -14,17 +15,20 @@ def store_for(address: str) -> Store:
 
 
 def remote_store(address: str) -> RemoteStore:
+    folder = endpoint_folder()
+    if folder:
+        return FolderStore(folder)
     mox = _real_moxing()
-    return MoxingStore(mox) if mox else sdk_store(address)
+    return MoxingStore(mox) if mox else _sdk_store(address)
 
 
-def sdk_store(address: str) -> Any:
+def _sdk_store(address: str) -> RemoteStore:
     try:
         from tf_ascend.storage.connection import read_settings
         from tf_ascend.storage.sdk import SdkStore
     except ImportError as error:
-        raise StorageError(f"{address} needs MoXing or the OBS SDK ({error}). "
-                           "Run `pip install esdk-obs-python`.") from None
+        raise StorageError(f"{address} needs MoXing or the OBS SDK ({error}). Run `pip install esdk-obs-python`, "
+                           "or let a folder stand in for OBS with OBS_ENDPOINT=file:///folder.") from None
     return _kept(SdkStore, read_settings(), split(address)[0])
 
 
@@ -34,9 +38,9 @@ def _kept(kind: Any, *arguments: Any) -> Any:
 
 
 def _real_moxing() -> Optional[Any]:
-    """`mox.file`, unless `moxing` is absent, our own stand-in, or the unrelated package of that name."""
+    """Returns `mox.file`, unless `moxing` is absent, our own shim, or the unrelated package of that name."""
     try:
         moxing = importlib.import_module("moxing")
     except ImportError:
         return None
-    return None if vars(moxing).get("STAND_IN") else getattr(moxing, "file", None)
+    return None if vars(moxing).get("IS_SHIM") else getattr(moxing, "file", None)

@@ -1,16 +1,26 @@
 """Copying a file or a tree, and only what differs."""
 import contextlib
-import filecmp
 import os
 import tempfile
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional
 
 from tf_ascend.base.files import PathLike, replacing
 from tf_ascend.storage import addresses
-from tf_ascend.storage.addresses import is_remote, join, legible
-from tf_ascend.storage.model import Advance, Entry, MissingError, RemoteStore, StorageError, Store
+from tf_ascend.storage.addresses import is_remote, join
+from tf_ascend.storage.local import same_bytes
+from tf_ascend.storage.model import (
+    CLAIMS_FOLDER,
+    Advance,
+    ChangedError,
+    Entry,
+    MissingError,
+    RemoteStore,
+    StorageError,
+    Store,
+)
 from tf_ascend.storage.parallel import Progress, in_parallel
+from tf_ascend.storage.retry import retry
 from tf_ascend.storage.stores import store_for
 
 
@@ -38,11 +48,22 @@ def copy(src: PathLike, dst: PathLike) -> Copied:
     >>> copy("obs://bucket/dataset/", "/cache/data")  # doctest: +SKIP
     Copied(files=1300, bytes=41220315, unchanged=0)
     """
+    return copy_except(src, dst, lambda name: False)
+
+
+def copy_except(src: PathLike, dst: PathLike, left_out: Callable[[str], bool]) -> Copied:
+    """Copies as `copy` does, but not the files of a folder whose relative names are `left_out`."""
     source, target = addresses.parse(src), addresses.parse(dst)
     reader, writer = store_for(source), store_for(target)
     try:
         entry = reader.stat(source)
-        moves = [_plan_file(source, entry, writer, target)] if entry else _plan_tree(reader, source, writer, target)
+        if entry:
+            moves = [_plan_file(source, entry, writer, target)]
+        else:
+            moves = _plan_tree(reader, source, writer, target, left_out)
+        for move in moves:
+            if is_remote(move.target):
+                addresses.check_key(move.target)
         with contextlib.closing(Progress(sum(move.entry.size for move in moves))) as progress:
             moved = in_parallel(lambda move: _carry_out(move, reader, writer, progress.advance), moves,
                                 on_failure=progress.cancel)
@@ -60,14 +81,14 @@ def missing(address: str) -> MissingError:
 
 def _plan_file(source: str, entry: Entry, writer: Store, target: str) -> _Move:
     if target.endswith(("/", os.sep)) or writer.is_folder(target):
-        name = legible(os.path.basename(source))
+        name = os.path.basename(source)
         target = join(target, name) if is_remote(target) else str(addresses.inside(Path(target).resolve(), name))
     if not is_remote(target):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
     return _Move(source, entry, target, writer.stat(target))
 
 
-def _plan_tree(reader: Store, source: str, writer: Store, target: str) -> List[_Move]:
+def _plan_tree(reader: Store, source: str, writer: Store, target: str, left_out: Callable[[str], bool]) -> List[_Move]:
     if not is_remote(source) and not is_remote(target) and Path(source).resolve() in Path(target).resolve().parents:
         raise StorageError(f"{target} lies inside {source}. Copy to a folder outside it.")
     found = reader.scan(source)
@@ -75,11 +96,12 @@ def _plan_tree(reader: Store, source: str, writer: Store, target: str) -> List[_
         raise missing(source)
     if writer.stat(target):
         raise StorageError(f"{source} is a folder, but {target} is a file. Name a folder to copy to.")
+    found = {name: entry for name, entry in found.items()
+             if CLAIMS_FOLDER not in name.split("/") and not left_out(name)}
     files = {name: entry for name, entry in found.items() if not name.endswith("/")}
     if is_remote(target):
         there = writer.scan(target)
-        return [_Move(join(source, name), entry, join(target, legible(name)), there.get(legible(name)))
-                for name, entry in files.items()]
+        return [_Move(join(source, name), entry, join(target, name), there.get(name)) for name, entry in files.items()]
     paths = _lay_out(Path(target).resolve(), found)
     return [_Move(join(source, name), entry, paths[name], writer.stat(paths[name])) for name, entry in files.items()]
 
@@ -106,20 +128,33 @@ def _lay_out(root: Path, found: Dict[str, Entry]) -> Dict[str, str]:
 
 
 def _carry_out(move: _Move, reader: Store, writer: Store, advance: Advance) -> bool:
-    """Whether the file had to be copied."""
+    """Returns whether the file had to be copied. One that changes meanwhile is copied again."""
     if _is_there(move, reader, writer):
         advance(move.entry.size)
         return False
+    if isinstance(reader, RemoteStore):
+        return _transfer(move, reader, writer, advance)
+
+    def attempt() -> bool:
+        return _transfer(move._replace(entry=reader.stat(move.source) or move.entry), reader, writer, advance)
+
+    return retry(attempt, lambda error: isinstance(error, ChangedError))
+
+
+def _transfer(move: _Move, reader: Store, writer: Store, advance: Advance) -> bool:
     if not isinstance(writer, RemoteStore):
         with replacing(move.target) as temporary:
             reader.fetch(move.source, move.entry, temporary, advance)
             os.utime(temporary, ns=(move.entry.stamp, move.entry.stamp))
     elif not isinstance(reader, RemoteStore):
-        writer.put(Path(move.source), move.target, advance)
+        writer.put(Path(move.source), move.entry, move.target, advance)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            reader.fetch(move.source, move.entry, Path(folder, "object"), lambda _: advance(0))
-            writer.put(Path(folder, "object"), move.target, advance)
+            path = Path(folder, "object")
+            reader.fetch(move.source, move.entry, path, advance)
+            if move.old and move.old.size == move.entry.size and writer.holds(move.target, move.old, path):
+                return False
+            writer.upload(path, move.target)
     return True
 
 
@@ -127,12 +162,10 @@ def _is_there(move: _Move, reader: Store, writer: Store) -> bool:
     new, old = move.entry, move.old
     if old is None or old.size != new.size:
         return False
-    if not isinstance(writer, RemoteStore):
-        if isinstance(reader, RemoteStore):
-            return old.stamp == new.stamp or reader.holds(new, Path(move.target))
-        return filecmp.cmp(move.source, move.target)
+    if isinstance(reader, RemoteStore) and isinstance(writer, RemoteStore):
+        return bool(old.etag) and old.etag == new.etag
     if isinstance(reader, RemoteStore):
-        return old.etag == new.etag if old.etag else old.stamp > new.stamp
-    # Without a checksum, the object must be younger than the file's last change; a rename counts as one.
-    newer = not old.etag and old.stamp > os.stat(move.source).st_ctime_ns
-    return newer or old.stamp == new.stamp or writer.holds(old, Path(move.source))
+        return reader.holds(move.source, new, Path(move.target))
+    if isinstance(writer, RemoteStore):
+        return writer.holds(move.target, old, Path(move.source))
+    return same_bytes(move.source, move.target)

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO, Any, Dict, Optional
 
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import guess_encoding
-from tf_ascend.storage.addresses import inside, legible
+from tf_ascend.storage.addresses import inside
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _ZIP_NAME_IS_UTF8 = 0x800
@@ -18,29 +17,40 @@ _ZIP_NAME_IS_UTF8 = 0x800
 _FAULTS = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError, OSError)
 
 
-def is_archive(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(".")  # macOS leaves a ._x.zip beside x.zip.
+def is_archive(path: Path) -> bool:
+    """Whether a file is to be unpacked. PyTorch's weights are often named .tar, and are a pickle or a zip."""
+    name = path.name.lower()
+    if not name.endswith(SUFFIXES) or name.startswith(".") or not path.is_file():  # macOS leaves ._x.zip beside x.zip.
+        return False
+    with open(path, "rb") as file:
+        weights = name.endswith(".tar") and file.read(4).startswith((b"\x80", b"PK\x03\x04"))
+    return not weights and not name.endswith((".pth.tar", ".pt.tar"))
+
+
+def stem(archive: Path) -> str:
+    return archive.name[:-max(len(suffix) for suffix in SUFFIXES if archive.name.lower().endswith(suffix))]
 
 
 def unpack(archive: Path, root: Path) -> None:
     try:
         (_unzip if archive.suffix.lower() == ".zip" else _untar)(archive, root)
     except FileExistsError as error:
-        raise UserError(f"{archive.name} holds {os.path.relpath(error.filename2 or error.filename, root)}, which is "
-                        "already unpacked. Give each archive a top folder of its own.") from None
+        raise UserError(f"{archive.name} holds {os.path.relpath(error.filename2 or error.filename, root)} twice. "
+                        "Make the archive and upload it again.") from None
     except (UserError, *_FAULTS) as error:
-        mend = "" if isinstance(error, UserError) else ". Make the archive and upload it again."
-        raise UserError(f"cannot unpack {archive.name}: {error}{mend}") from None
+        fix = "" if isinstance(error, UserError) else ". Make the archive and upload it again."
+        raise UserError(f"cannot unpack {archive.name}: {error}{fix}") from None
 
 
 def _unzip(archive: Path, root: Path) -> None:
     with zipfile.ZipFile(archive) as zipped:
-        # Unmarked names are in the encoding of the machine that wrote them. One alone is too short to tell it by.
+        # Unmarked names are UTF-8 from Linux and macOS, or GBK from Chinese Windows. One alone is too short to tell.
         unmarked = {member: member.orig_filename.encode("cp437")
                     for member in zipped.infolist() if not member.flag_bits & _ZIP_NAME_IS_UTF8}
-        encoding = guess_encoding(b"/".join([*unmarked.values(), b""]))
+        encoding = "gb18030" if "\ufffd" in b"/".join(unmarked.values()).decode("utf-8", "replace") else "utf-8"
         for member in zipped.infolist():
-            name = (unmarked[member].decode(encoding) if member in unmarked else member.filename).replace("\\", "/")
+            name = unmarked[member].decode(encoding, "surrogateescape") if member in unmarked else member.filename
+            name = name.replace("\\", "/")
             with zipped.open(member) as source:
                 _write(root, name, None if name.endswith("/") else source, member.file_size)
 
@@ -60,13 +70,13 @@ class _WholeHeader(tarfile.TarInfo):
 
 def _untar(archive: Path, root: Path) -> None:
     links: Dict[Path, tarfile.TarInfo] = {}
-    with tarfile.open(archive, tarinfo=_WholeHeader, encoding="utf-8") as tar:
+    with tarfile.open(archive, tarinfo=_WholeHeader) as tar:
         for member in tar:
-            name = legible(member.name)
+            name = member.name
             if member.issym():
                 links[_place(root, name)] = member
             elif member.islnk():
-                os.link(_place(root, legible(member.linkname)), _place(root, name))
+                os.link(_place(root, member.linkname), _place(root, name))
             elif member.isfile() or member.isdir():
                 _write(root, name, tar.extractfile(member), member.size)
             else:
@@ -75,8 +85,8 @@ def _untar(archive: Path, root: Path) -> None:
             pass
     # Links come last and are judged together, since one can change where another leads.
     for path, member in links.items():
-        _place(root, legible(member.name))
-        path.symlink_to(legible(member.linkname))
+        _place(root, member.name)
+        path.symlink_to(member.linkname)
     for path, member in links.items():
         if root not in Path(os.path.realpath(path), "_").parents:
             raise UserError(f"the link {member.name!r} leads out of the archive. Pack the file itself (tar -h).")

@@ -1,10 +1,11 @@
-"""What a boot file does: one card's training, inside `job()`, with its log and its status passed on."""
+"""What a boot file does: one card's training, inside a job, with its log and its status passed on."""
 import contextlib
 import os
+import signal
 import sys
 import time
 from pathlib import Path
-from typing import Callable, Dict, List, NamedTuple, Sequence, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import tf_ascend
 from tf_ascend.base.errors import UserError
@@ -12,8 +13,8 @@ from tf_ascend.diagnose.explain import explain_log
 from tf_ascend.jobs import train
 from tf_ascend.jobs.assignment import assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
-from tf_ascend.jobs.modelarts import flags, node, sigterm
-from tf_ascend.jobs.modelarts.job import Job, job
+from tf_ascend.jobs.modelarts import flags, node, outputs, sigterm
+from tf_ascend.jobs.modelarts.job import Job, running
 from tf_ascend.storage.addresses import is_remote
 
 _LOG_FOLDER = "job_logs"
@@ -75,11 +76,11 @@ def boot_script(script: Path, arguments: Sequence[str] = (), **mapping: Sequence
             # An archive or a bucket often holds the folder itself, not only its contents.
             data = Path(this.data_path or "")
             _link(script.parent / name, data / Path(name).name if (data / Path(name).name).is_dir() else data)
-        outputs = _output_folders(Path(this.output_path), [*paths.output_dirs, *paths.output_flags])
+        folders = _output_folders(Path(this.output_path), [*paths.output_dirs, *paths.output_flags])
         for name in paths.output_dirs:
-            _link(script.parent / name, outputs[name])
+            _link(script.parent / name, folders[name])
         given = [f"--{name}={this.data_path}/" for name in paths.data_flags]
-        given += [f"--{name}={outputs[name]}/" for name in paths.output_flags]
+        given += [f"--{name}={folders[name]}/" for name in paths.output_flags]
         rank = _rank(this, ["run", script.name, *words, *given])
         report = Path(os.environ.get("TF_ASCEND_REPORT") or rank.log.with_suffix(".json"))
         status = _run(rank._replace(cwd=script.parent, report=report))
@@ -87,7 +88,9 @@ def boot_script(script: Path, arguments: Sequence[str] = (), **mapping: Sequence
             _explain(rank.log, status)
         return status
 
-    return _boot(start, arguments)
+    home = Path(sys.argv[0]).resolve().parent  # The project is a folder beside the boot file.
+    root = next((folder for folder in script.parents if folder.parent == home), script.parent)
+    return _boot(start, arguments, outputs.Project(root, script))
 
 
 def _output_folders(root: Path, names: Sequence[str]) -> Dict[str, Path]:
@@ -100,21 +103,24 @@ def _output_folders(root: Path, names: Sequence[str]) -> Dict[str, Path]:
     return folders
 
 
-def _boot(start: Callable[[Job, List[str]], int], arguments: Sequence[str]) -> int:
+def _boot(start: Callable[[Job, List[str]], int], arguments: Sequence[str],
+          project: Optional[outputs.Project] = None) -> int:
     # So that a wrong image fails at once, and does not bill a run on the CPU.
     os.environ["TF_ASCEND_BACKEND"] = os.environ.get("TF_ASCEND_BACKEND") or "npu"
-    status = 0
     try:
-        with job() as this:
+        with running(sys.argv[1:], project) as this:
             if not this.data_path:
                 _warn("no --data_url was given")
-            status = start(this, [*arguments, *this.argv])
+            # The platform always adds these two, which must not undo what was packed.
+            packed = [name for name in ("num_gpus", "task_index") if flags.value_of(arguments, name)]
+            sys.exit(start(this, [*arguments, *flags.without(this.argv, packed)]))  # The last upload sees a failure.
+    except SystemExit as end:
+        return int(end.code or 0)
     except (UserError, OSError) as error:
         print(f"tf-ascend modelarts: {error}", file=sys.stderr)
-        return status or 2
+        return 2
     except KeyboardInterrupt:
         return 130
-    return status
 
 
 def _rank(this: Job, command: Sequence[str]) -> Rank:
@@ -126,7 +132,11 @@ def _rank(this: Job, command: Sequence[str]) -> Rank:
 
 
 def _run(rank: Rank) -> int:
-    return run_ranks([rank], grace=sigterm.GRACE_SECONDS / 2)  # The other half is for the last upload.
+    # The other half of the time is for the last upload.
+    status = run_ranks([rank], grace=sigterm.GRACE_SECONDS / 2, before_signal=outputs.note_interruption)
+    if status > 128 and status - 128 not in (signal.SIGINT, signal.SIGTERM):
+        outputs.note_interruption(killed=True)
+    return status
 
 
 def _explain(log: Path, status: int) -> None:

@@ -1,12 +1,16 @@
 """A job's command line, most of whose flags belong to someone else."""
+import os
 import re
-from typing import Container, List, NamedTuple, Optional, Sequence, Tuple
+from pathlib import Path
+from typing import Container, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.storage import addresses
 
-# The platform adds these unasked.
-PLATFORM_FLAGS = ("num_gpus", "task_index", "job_name", "ps_hosts", "worker_hosts", "init_method")
+# The platform adds these unasked, with values of these forms.
+_PLATFORM_FLAGS = {"num_gpus": r"\d*", "task_index": r"\d*", "job_name": r"(ps|worker|chief)?", "ps_hosts": r".*",
+                   "worker_hosts": r".*", "init_method": r"(\w+://.*)?"}
+_DECLARED = re.compile(rb"""(?:["']--?|DEFINE_\w+\(\s*(?:\w+\s*=\s*)?["'])([\w-]+)["']""")
 
 
 class Flag(NamedTuple):
@@ -28,6 +32,23 @@ def group(words: Sequence[str]) -> List[Flag]:
 def without(words: Sequence[str], names: Container[str]) -> List[str]:
     """The command line less these flags, each of which takes one value."""
     return [word for flag in group(words) for word in (_value(flag)[1] if flag.name in names else flag.words)]
+
+
+def declared(sources: Iterable[Path]) -> Set[str]:
+    """Returns the flags that these Python files define, with argparse, absl or their like."""
+    return {name.decode().replace("-", "_") for path in sources if path.is_file()
+            for name in _DECLARED.findall(path.read_bytes())}
+
+
+def without_platform(words: Sequence[str], own: Container[str] = ()) -> List[str]:
+    """Returns the command line less what the platform has added. A flag that is the script's `own` stays."""
+    def is_added(flag: Flag) -> bool:
+        value = _value(flag)[0]
+        if flag.name in own:  # Each copy has one card, so the job's count would mislead the script.
+            return flag.name == "num_gpus" and value == os.environ.get("RANK_SIZE") != "1"
+        return flag.name in _PLATFORM_FLAGS and bool(re.fullmatch(_PLATFORM_FLAGS[flag.name], value))
+
+    return [word for flag in group(words) for word in (_value(flag)[1] if is_added(flag) else flag.words)]
 
 
 def value_of(words: Sequence[str], name: str) -> Optional[str]:

@@ -3,7 +3,7 @@ import contextlib
 import os
 import sys
 from pathlib import Path
-from typing import Iterator, List, NamedTuple, Optional, Sequence
+from typing import ContextManager, Iterator, List, NamedTuple, Optional, Sequence
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.jobs.modelarts import flags, inputs, node, outputs, sigterm
@@ -16,8 +16,7 @@ class Job(NamedTuple):
     argv: List[str]
 
 
-@contextlib.contextmanager
-def job(argv: Optional[Sequence[str]] = None) -> Iterator[Job]:
+def job(argv: Optional[Sequence[str]] = None) -> ContextManager[Job]:
     """Reads --data_url and --train_url from the command line, or from `argv`, and yields local paths for both.
 
     The data is fetched and unpacked once per node, and earlier outputs are restored. New ones are uploaded while the
@@ -27,20 +26,24 @@ def job(argv: Optional[Sequence[str]] = None) -> Iterator[Job]:
     ...     this.argv
     ['--epochs=3']
     """
-    words = sys.argv[1:] if argv is None else argv
+    return running(sys.argv[1:] if argv is None else argv)
+
+
+@contextlib.contextmanager
+def running(words: Sequence[str], project: Optional[outputs.Project] = None) -> Iterator[Job]:
+    """Does the work of `job`. What changes in the `project` of a boot file's script is an output too."""
     data_url, train_url = (flags.value_of(words, name) for name in ("data_url", "train_url"))
     if not train_url:
         raise UserError("--train_url is missing, so the job's results would be lost. "
                         "In the console, give the algorithm an output whose parameter is named train_url.")
     data_url, train_url = data_url and flags.address("data_url", data_url), flags.address("train_url", train_url)
-    with sigterm.unwinding(), contextlib.ExitStack() as stack:
-        if is_remote(train_url):
-            output = node.scratch("output", train_url) / "files"
-            stack.enter_context(outputs.mirrored(output, train_url))
-        else:
-            output = _writable(train_url)
+    sources = project.sources() if project else map(Path, filter(lambda name: name.endswith(".py"), sys.argv[:1]))
+    argv = flags.without_platform(flags.without(words, ("data_url", "train_url")), flags.declared(sources))
+    with sigterm.unwinding(outputs.note_interruption), contextlib.ExitStack() as stack:
+        output = node.scratch("output", train_url) / "files" if is_remote(train_url) else _writable(train_url)
+        stack.enter_context(outputs.kept(train_url if is_remote(train_url) else str(output), output, project))
         data = str(stack.enter_context(inputs.staged(data_url))) if data_url else None
-        yield Job(data, str(output), flags.without(words, ("data_url", "train_url", *flags.PLATFORM_FLAGS)))
+        yield Job(data, str(output), argv)
 
 
 def _writable(path: str) -> Path:

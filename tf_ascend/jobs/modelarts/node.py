@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, Callable, Iterator
+from typing import IO, Callable, ContextManager, Iterator
 
 from tf_ascend.base.errors import UserError
 
@@ -17,6 +17,13 @@ if sys.platform != "win32":
     import fcntl
 
 _CACHE = "/cache"  # The platform's large disk.
+UNSENT = "unsent"  # The purpose of the scratch folders that hold outputs which never reached OBS.
+
+
+def index() -> int:
+    """Returns this node's number in its job."""
+    given = os.environ.get("VC_TASK_INDEX") or os.environ.get("DLS_TASK_INDEX") or ""
+    return int(given) if given.isdecimal() else 0
 
 
 def scratch(purpose: str, url: str) -> Path:
@@ -45,16 +52,39 @@ def turn(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def sharing(folder: Path, prepare: Callable[[], None]) -> Iterator[bool]:
-    """Calls `prepare` unless a living process is already using what it made, and yields whether it did."""
+def alone(path: Path, refusal: UserError) -> Iterator[None]:
+    """Holds the lock at `path`, or raises `refusal` if another process does."""
+    with open(path, "a") as file:
+        if not _lock(file, "LOCK_EX", wait=False):
+            raise refusal
+        try:
+            yield
+        finally:
+            _lock(file, "LOCK_UN")
+
+
+@contextlib.contextmanager
+def sharing(folder: Path, prepare: Callable[[], None]) -> Iterator[Callable[[], ContextManager[bool]]]:
+    """Calls `prepare` unless a living process is already using what it made.
+
+    Yields `leaving`, a block that takes a turn at `folder`, ends this use, and tells whether it was the last.
+    """
+    @contextlib.contextmanager
+    def leaving() -> Iterator[bool]:
+        with turn(folder):
+            yield unused()
+
+    def unused() -> bool:
+        found = _lock(users, "LOCK_EX", wait=False)
+        _lock(users, "LOCK_UN")  # Dying in `prepare` must not look like using its result.
+        return found
+
     with open(folder / "users.lock", "a") as users:
         with turn(folder):
-            first = _lock(users, "LOCK_EX", wait=False)
-            if first:
-                _lock(users, "LOCK_UN")  # Dying in `prepare` must not look like using its result.
+            if unused():
                 prepare()
             _lock(users, "LOCK_SH")
-        yield first
+        yield leaving
 
 
 def _lock(file: IO[str], kind: str, wait: bool = True) -> bool:

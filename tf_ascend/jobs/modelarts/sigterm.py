@@ -1,5 +1,6 @@
 """The platform ends a job with SIGTERM, and with SIGKILL 15 seconds later."""
 import contextlib
+import functools
 import signal
 import sys
 import threading
@@ -8,9 +9,11 @@ from typing import Any, Callable, ContextManager, Iterator
 GRACE_SECONDS = 15.0
 
 
-def unwinding() -> ContextManager[None]:
-    """In this block SIGTERM raises SystemExit, so that clean-up runs. A script's own handler is left in charge."""
-    return _handling(_leave) if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL else contextlib.nullcontext()
+def unwinding(first: Callable[[], None]) -> ContextManager[None]:
+    """In this block SIGTERM calls `first` and raises SystemExit, so that clean-up runs. A script's handler stays."""
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return contextlib.nullcontext()
+    return _handling(functools.partial(_leave, first))
 
 
 def ignoring() -> ContextManager[None]:
@@ -25,8 +28,9 @@ def _handling(handler: Callable[..., None]) -> Iterator[None]:
         yield
 
 
-def _leave(*_: Any) -> None:
+def _leave(first: Callable[[], None], *_: Any) -> None:
     signal.signal(signal.SIGTERM, _stay)  # A second one must not cut the clean-up short.
+    first()
     sys.exit(128 + signal.SIGTERM)
 
 

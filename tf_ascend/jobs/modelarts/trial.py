@@ -8,11 +8,11 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Set
 
 from tf_ascend import backends, storage
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.files import write_json
+from tf_ascend.base.files import Entry, walk, write_json
 from tf_ascend.device import rank_table
 from tf_ascend.jobs.assignment import RankAssignment, assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
-from tf_ascend.jobs.modelarts import flags, node, outputs, sigterm
+from tf_ascend.jobs.modelarts import claim, flags, node, outputs, sigterm
 from tf_ascend.jobs.modelarts.pack import BOOT_FILE
 from tf_ascend.storage.addresses import is_remote, join
 from tf_ascend.storage.stores import store_for
@@ -33,47 +33,74 @@ def try_job(trial: Trial) -> int:
         raise UserError(f"{trial.code} has no boot file {BOOT_FILE}. Write one with `tf-ascend modelarts pack`.")
     data_url = trial.data_url and _absolute(flags.address("data_url", trial.data_url))
     train_url = _absolute(flags.address("train_url", trial.train_url))
-    claim = node.scratch("try", train_url)
-    home, status = claim / "job", 0
-    with sigterm.unwinding(), node.sharing(claim, lambda: shutil.rmtree(home, ignore_errors=True)) as alone:
-        if not alone:
-            raise UserError(f"another job is writing to {train_url}. Wait for it, or name another --train_url.")
-        (home / "cache").mkdir(parents=True)
+    folder = node.scratch("try", train_url)
+    home, status = folder / "job", 0
+    with sigterm.unwinding(lambda: None), node.alone(folder / "try.lock", claim.taken(train_url)):
+        _clear(home, finished=False)
         places = _assign_ranks(trial.cards, home)
         code = home / "user-job-dir" / trial.code.resolve().name
         storage.copy(trial.code, code)
         with contextlib.ExitStack() as stack:
             if not trial.old_platform and is_remote(train_url):
-                stack.enter_context(outputs.mirrored(home / "outputs" / "train_url_0", train_url))
+                stack.enter_context(outputs.kept(train_url, home / "outputs" / "train_url_0"))
                 train_url = str(home / "outputs" / "train_url_0")
-            if not trial.old_platform and data_url and is_remote(data_url):
-                storage.copy(data_url, join(str(home / "inputs" / "data_url_0"), ""))
-                data_url = str(home / "inputs" / "data_url_0")
+            stack.callback(shutil.rmtree, home / "inputs", ignore_errors=True)
+            if data_url and not (trial.old_platform and is_remote(data_url)):
+                data_url = _copy_input(data_url, home / "inputs" / "data_url_0")
+            added = {"num_gpus": trial.cards, "task_index": 0}
             command = [os.environ.get("TF_ASCEND_PYTHON") or sys.executable, str(code / BOOT_FILE)]
             command += [f"--data_url={_as_given(data_url)}"] if data_url else []
             command += [f"--train_url={_as_given(train_url)}", *trial.arguments]
-            command += [f"--num_gpus={trial.cards}", "--task_index=0"]
+            command += [f"--{name}={value}" for name, value in added.items() if not flags.value_of(command, name)]
             env = _environment(trial, home, code)
             print(f"tf-ascend: trying {trial.code} as a job on {trial.cards} card(s), on the "
                   f"{env['TF_ASCEND_BACKEND']} back end. This is not ModelArts.", file=sys.stderr)
             ranks = [_rank(assignment, command, env, home) for assignment in places]
-            before = _files(code)
-            status = run_ranks(ranks, grace=sigterm.GRACE_SECONDS, show_all=True)
-        lost = sorted(_files(code) - before | _files(home / "workspace"))
+            before = _left_behind(home, code)
+            status = run_ranks(ranks, grace=sigterm.GRACE_SECONDS, show_all=True,
+                               before_signal=outputs.note_interruption)
+            if status:  # The last upload is to see a failure.
+                with contextlib.suppress(SystemExit), stack.pop_all():
+                    sys.exit(status)
+        lost = sorted(_left_behind(home, code) - before)
         if lost:
             print(f"tf-ascend: warning: the job left {len(lost)} file(s) outside its output path, and the platform "
-                  f"keeps none of them: {', '.join(lost[:5])}{', ...' * (len(lost) > 5)}. If they matter, see "
-                  "--output-dir and --output-flag of `pack`.", file=sys.stderr)
+                  f"keeps none of them: {', '.join(lost[:5])}{', ...' * (len(lost) > 5)}. They are in {home} until "
+                  "the next try. If they matter, have the script write them to its output.", file=sys.stderr)
         print(f"tf-ascend: the job ended with status {status}. Its outputs are at {trial.train_url}", file=sys.stderr)
-        if status == 0:  # After a failure, its messages name logs in there.
-            shutil.rmtree(home, ignore_errors=True)
+        if status == 0 and not lost:  # After a failure, its messages name logs in there.
+            _clear(home, finished=True)
     return status
 
 
-def _files(root: Path) -> Set[str]:
-    """Links to folders are not followed: they lead to the job's data and output."""
-    return {os.path.relpath(os.path.join(folder, name), root)
-            for folder, _, names in os.walk(root) for name in names if not name.endswith(".pyc")}
+def _clear(home: Path, finished: bool) -> None:
+    """Empties the job's machine, but for outputs that never reached OBS. Until it has `finished`, any may be such."""
+    cache = home / "cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    scratch = list(cache.glob("tf_ascend-*"))
+    kept = [cache, *scratch, *cache.glob(f"tf_ascend-*/{node.UNSENT}-*")]
+    if not finished:
+        kept += [home / "outputs", *(path for path in cache.glob("tf_ascend-*/*") if not path.match("data-*"))]
+    for path in [path for folder in (home, cache, *scratch) for path in folder.iterdir() if path not in kept]:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
+
+
+def _copy_input(url: str, folder: Path) -> str:
+    """Returns the job's own copy of its input. As on the platform, the script may change that as it likes."""
+    storage.copy(url, join(str(folder), ""))
+    return str(folder / os.path.basename(url) if os.path.isfile(url) else folder)
+
+
+def _left_behind(home: Path, code: Path) -> Set[str]:
+    """Returns the files that the platform discards. Our boot file keeps those in a script's project."""
+    def ignore(entry: Entry) -> bool:
+        return entry.name in ("cache", "inputs", "log", "outputs") or Path(entry.path) == code / "project" or (
+            entry.name.endswith("__pycache__") or os.path.islink(entry.path))
+
+    return {file.name for file in walk(home, follow_outside=False, ignore=ignore).files}
 
 
 def _absolute(url: str) -> str:

@@ -1,19 +1,22 @@
 """`mox.file`, with MoXing's names for functions and arguments. Every path may be local or in OBS."""
+import atexit
 import fnmatch
+import functools
 import glob as local_glob
 import os
 import re
 import shutil
 import tempfile
+import weakref
 from pathlib import Path
 from typing import IO, Any, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from tf_ascend import storage
 from tf_ascend.storage.addresses import is_remote, join
-from tf_ascend.storage.local import LocalStore
+from tf_ascend.storage.folder import endpoint_folder
 from tf_ascend.storage.model import MissingError, StorageError
 from tf_ascend.storage.parallel import in_parallel
-from tf_ascend.storage.stores import sdk_store, store_for
+from tf_ascend.storage.stores import remote_store, store_for
 from tf_ascend.storage.transfer import missing
 
 MoxFileNotExistsException = MissingError
@@ -41,6 +44,8 @@ class DirEntry(NamedTuple):
 def set_auth(ak: Optional[str] = None, sk: Optional[str] = None, server: Optional[str] = None,
              port: Optional[int] = None, is_secure: Optional[bool] = None, **tuning: Any) -> None:
     """The other settings are ignored, `ssl_verify` among them: certificates are always checked."""
+    if endpoint_folder():
+        return  # The user has asked for a folder in place of the server that the script names.
     if server and "://" not in server:
         server = f"{'http' if is_secure is False else 'https'}://{server}"
     endpoint = f"{server}:{port}" if server and port else server
@@ -92,13 +97,8 @@ def list_directory(url: str, recursive: bool = False, remove_sep: bool = True, s
     url = os.fspath(url)
     if not is_directory(url):
         raise missing(url)
-    if is_remote(url):
-        names = set(sdk_store(url).scan(url, recursive))
-        names |= {name[:slash.end()] for name in names for slash in re.finditer("/", name)}
-    elif recursive:
-        names = set(LocalStore().scan(url))
-    else:
-        names = {name + "/" * os.path.isdir(join(url, name)) for name in os.listdir(url)}
+    names = set(store_for(url).scan(url, recursive))
+    names |= {name[:slash.end()] for name in names for slash in re.finditer("/", name)}
     kept = (name for name in names if not (skip_dir if name.endswith("/") else skip_file))
     return sorted(name.rstrip("/") if remove_sep else name for name in kept)
 
@@ -132,7 +132,7 @@ def glob(url: str) -> List[str]:
 
 def make_dirs(url: str) -> None:
     if is_remote(os.fspath(url)):
-        sdk_store(url).make_folder(url)
+        remote_store(url).make_folder(url)
     else:
         os.makedirs(url, exist_ok=True)
 
@@ -148,13 +148,18 @@ def remove(url: str, recursive: bool = False) -> None:
     """Like MoXing's, it does nothing to a folder without `recursive`."""
     url = os.fspath(url)
     if is_remote(url):
-        store = sdk_store(url)
+        store = remote_store(url)
         if store.stat(url):
             store.remove(url)
         elif recursive:
-            in_parallel(lambda name: store.remove(join(url, name)), list(store.scan(url)))
+            names = list(store.scan(url))
+            in_parallel(lambda name: store.remove(join(url, name)), [name for name in names if name[-1] != "/"])
+            folders = [join(url, name) for name in sorted(names, reverse=True) if name[-1] == "/"]
             if url.rstrip("/").count("/") > 2:  # A bucket has no marker, and is never itself removed.
-                store.remove(join(url, ""))
+                folders.append(join(url, ""))
+            for folder in folders:  # Inner ones first, for a parallel file system. A marker may lack its slash.
+                store.remove(folder)
+                store.remove(folder[:-1])
     elif not os.path.isdir(url):
         os.remove(url)
     elif recursive:
@@ -175,28 +180,43 @@ def rename(src_url: str, dst_url: str) -> None:
 
 
 class File:
-    """Like `open`. An object is fetched when it is opened, and sent back when it is closed."""
+    """Like `open`. An object is fetched when it is opened, and sent back when it is flushed or closed."""
 
     def __init__(self, name: str, mode: str = "r", *args: Any, **settings: Any) -> None:
-        self.name = path = os.fspath(name)
-        self._scratch = tempfile.TemporaryDirectory() if is_remote(self.name) else None
-        if self._scratch:
-            path = os.path.join(self._scratch.name, "object")
-            if "r" in mode or ("w" not in mode and exists(name)):
-                copy(name, path)
-        self._file: IO[Any] = open(path, mode, *args, **settings)  # noqa: SIM115 - `close` closes it.
+        self.name = os.fspath(name)
+        self._scratch = tempfile.mkdtemp() if is_remote(self.name) else None
+        self._path = os.path.join(self._scratch, "object") if self._scratch else self.name
+        self._unsent = "r" not in mode
+        try:
+            if self._scratch and ("r" in mode or ("w" not in mode and exists(name))):
+                copy(name, self._path)
+            self._file: IO[Any] = open(self._path, mode, *args, **settings)  # noqa: SIM115 - `close` closes it.
+        except BaseException:
+            self._clean_up()
+            raise
+        _open_files.add(self)
 
     def size(self) -> int:
         self._file.flush()
         return os.fstat(self._file.fileno()).st_size
 
+    def flush(self) -> None:
+        self._file.flush()
+        if self._scratch and self._unsent:
+            remote_store(self.name).upload(Path(self._path), self.name)
+            self._unsent = False
+
     def close(self) -> None:
-        changed = not self._file.closed and self._file.writable()
+        if self._file.closed:
+            return
+        self._unsent = self._file.writable()  # It may have been written through its number or its buffer.
+        self.flush()
         self._file.close()
+        self._clean_up()
+
+    def _clean_up(self) -> None:
         if self._scratch:
-            if changed:
-                sdk_store(self.name).put(Path(self._file.name), self.name, lambda count: None)
-            self._scratch.cleanup()
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def __enter__(self) -> "File":
         return self
@@ -214,7 +234,21 @@ class File:
     def __getattr__(self, name: str) -> Any:
         method = getattr(self._file, name)
         # Through `self`, so that `File(...).write(...)` is not closed before the call.
-        return (lambda *args: getattr(self._file, name)(*args)) if callable(method) else method
+        return functools.partial(self._call, name) if callable(method) else method
+
+    def _call(self, name: str, *args: Any) -> Any:
+        self._unsent |= name in ("write", "writelines", "truncate")
+        return getattr(self._file, name)(*args)
+
+
+_open_files: "weakref.WeakSet[File]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_files() -> None:
+    """Sends what a script never closed. By the time of `__del__`, Python may be unable to."""
+    for file in list(_open_files):
+        file.close()
 
 
 def read(url: str, client_id: Any = None, binary: bool = False) -> Any:
@@ -232,13 +266,18 @@ def append(url: str, data: Any, binary: bool = False) -> None:
         file.write(data)
 
 
+def append_remote(src_url: str, dst_url: str) -> None:
+    with File(src_url, "rb") as source, File(dst_url, "ab") as target:
+        shutil.copyfileobj(source, target)
+
+
 def shift(src: str, dst: str) -> None:
     from .shifting import shift_os
 
     if (src, dst) != ("os", "mox"):
-        raise ValueError(f"tf_ascend's stand-in for MoXing serves only shift('os', 'mox'), not {(src, dst)}")
+        raise ValueError(f"tf_ascend's shim for MoXing serves only shift('os', 'mox'), not {(src, dst)}")
     shift_os()
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(f"tf_ascend's stand-in for MoXing lacks moxing.file.{name}")
+    raise AttributeError(f"tf_ascend's shim for MoXing lacks moxing.file.{name}")

@@ -1,8 +1,10 @@
 """`mox.file.shift("os", "mox")`, which lets `open` and the usual file functions take OBS addresses."""
 import builtins
+import errno
 import glob
 import os
 import shutil
+import stat
 from typing import Any, Callable, List, Tuple
 
 from tf_ascend.storage.addresses import is_remote
@@ -18,6 +20,7 @@ _TWINS: List[Tuple[Any, str, Callable[..., Any]]] = [
     (os, "remove", file.remove),
     (os, "rename", file.rename),
     (os, "scandir", file.scan_dir),
+    (os, "stat", lambda url, **settings: _status(url)),
     (os, "walk", file.walk),
     (os.path, "exists", file.exists),
     (os.path, "getsize", file.get_size),
@@ -32,6 +35,14 @@ _TWINS: List[Tuple[Any, str, Callable[..., Any]]] = [
 def shift_os() -> None:
     for module, name, twin in _TWINS:
         setattr(module, name, _either(getattr(module, name), twin))
+
+
+def _status(url: str) -> os.stat_result:
+    if not file.exists(url):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+    found = file.stat(url)
+    mode = stat.S_IFDIR | 0o755 if found.is_directory else stat.S_IFREG | 0o644
+    return os.stat_result((mode, 0, 0, 1, 0, 0, found.length, *[found.mtime_nsec // 10**9] * 3))
 
 
 def _either(local: Callable[..., Any], remote: Callable[..., Any]) -> Callable[..., Any]:
