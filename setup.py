@@ -43,7 +43,7 @@ setup(
     python_requires=">=3.7",
     packages=find_packages(include=["tf_ascend", "tf_ascend.*"]),
     include_package_data=True,
-    install_requires=["absl-py", "beautifulsoup4>=4.10", "h5py", "libcst", "numpy", "tqdm",
+    install_requires=["absl-py", "beautifulsoup4>=4.10", "h5py", "libcst", "numpy", "Pillow", "tqdm",
                       "importlib-metadata>=3.7; python_version < '3.10'"],
     extras_require={"tensorflow": TENSORFLOW, "obs": OBS, "horovod": ["horovod==0.28.1"], "dev": DEV},
     entry_points={"console_scripts": ["tf-ascend = tf_ascend.cli:main"]},

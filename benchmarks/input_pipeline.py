@@ -12,7 +12,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import tensorflow.compat.v1 as tf
 
-from datasets import crops, labelled, pictures
+from datasets import crops, images, labelled
 from datasets.order import Shard
 
 BATCH = 64
@@ -40,7 +40,7 @@ def write_photos(folder, count):
 
 def ours(folder):
     split = labelled.load(folder, labelled.TRAINING)
-    return crops.training_batches(split.numbered(split.classes), Shard(BATCH), CROP, set())
+    return crops.training_batches(split.numbered(split.classes), Shard(BATCH), CROP)
 
 
 def peer(folder, prepare):
@@ -60,7 +60,7 @@ def decoding_alone(folder):
 
 def images_per_cpu_second(folder, pipelines):
     """The rounds are interleaved, and each waits for its pipeline's prefetching to end, so all work is counted."""
-    streams = {pipeline: pictures.on_host(lambda pipeline=pipeline: pipeline(folder)) for pipeline in pipelines}
+    streams = {pipeline: images.on_host(lambda pipeline=pipeline: pipeline(folder)) for pipeline in pipelines}
     rates = {pipeline: [] for pipeline in pipelines}
     for _ in range(ROUNDS + 1):
         for pipeline, stream in streams.items():
@@ -82,7 +82,7 @@ def wait_until_idle():
 
 def peak_mb(folder):
     """Both sets run for one epoch of the larger, since the allocator takes some batches to settle."""
-    stream = pictures.on_host(lambda: ours(folder))
+    stream = images.on_host(lambda: ours(folder))
     for _ in range(10 * PHOTOS // BATCH):
         next(stream)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

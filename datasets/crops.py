@@ -1,10 +1,11 @@
 """Square uint8 crops for classification. Of a JPEG, only the part and the detail that the crop needs are decoded."""
-from typing import Callable, Set, Tuple
+from typing import Callable, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from datasets import pictures
+from datasets import images
 from datasets.order import Shard, pick
+from datasets.source import Source
 
 # Given [height, width], a window is [top, left, height, width].
 Window = Callable[[tf.Tensor], tf.Tensor]
@@ -14,19 +15,20 @@ _CENTRE_SIDE = 224 / 256
 _STRETCH = 0.15
 
 
-def training_batches(source: pictures.Source, shard: Shard, size: int, skipped: Set[str],
-                     mirror: bool = True) -> tf.data.Dataset:
+def training_batches(source: Source, shard: Shard, size: int, mirror: bool = True) -> tf.data.Dataset:
     """Endless (images, labels): crops of random place, scale and aspect, half of them mirrored."""
-    def prepare(encoded: tf.Tensor, label: tf.Tensor, draws: tf.Tensor) -> Tuple[tf.Tensor, tf.Tensor]:
+    def prepare(sample: images.Sample) -> Tuple[tf.Tensor, tf.Tensor]:
+        draws = sample.extra
+
         def window(shape: tf.Tensor) -> tf.Tensor:
             side = _SMALLEST_SIDE + (1 - _SMALLEST_SIDE) * draws[0]
             extent = _extent(shape, side * (1 + (2 * draws[1] - 1) * [_STRETCH, -_STRETCH]))
             return tf.concat([pick(draws[2:4], shape - extent + 1), extent], axis=0)
 
-        image = _crop(encoded, window, size)
-        return pictures.maybe_mirrored(image, draws[4]) if mirror else image, label
+        image = _crop(sample.image, window, size)
+        return images.maybe_mirrored(image, draws[4]) if mirror else image, sample.label
 
-    return pictures.shuffled(source, shard, prepare, skipped)
+    return images.shuffled(source, shard, prepare)
 
 
 def centre(encoded: tf.Tensor, size: int) -> tf.Tensor:
@@ -39,7 +41,7 @@ def centre(encoded: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def _extent(shape: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
-    """The height and width that are these shares of the picture's short side."""
+    """The height and width that are these shares of the image's short side."""
     return tf.clip_by_value(tf.cast(tf.cast(tf.reduce_min(shape), tf.float32) * shares, tf.int32), 1, shape)
 
 
@@ -54,12 +56,12 @@ def _crop(encoded: tf.Tensor, window: Window, size: int) -> tf.Tensor:
         room = tf.reduce_min(box[2:]) // size
         return tf.switch_case(tf.minimum(room // 2, 2), [shrunk(1), shrunk(2), shrunk(4)])
 
-    def from_other() -> tf.Tensor:
-        whole = pictures.decode(encoded)
+    def from_bmp() -> tf.Tensor:
+        whole = tf.image.decode_bmp(encoded, 3)
         top, left, height, width = tf.unstack(window(tf.shape(whole)[:2]), 4)
         return whole[top:top + height, left:left + width]
 
-    part = tf.cond(tf.image.is_jpeg(encoded), from_jpeg, from_other)
+    part = tf.cond(tf.image.is_jpeg(encoded), from_jpeg, from_bmp)
     # The one bilinear resize that stays in 8 bits. The others give floats, which are slow to turn back.
     resized, _, _ = tf.raw_ops.QuantizedResizeBilinear(
         images=tf.bitcast(part[tf.newaxis], tf.quint8), size=[size, size], min=0.0, max=255.0, half_pixel_centers=True)

@@ -1,57 +1,75 @@
 """Finding data in folders as people really keep them."""
+import filecmp
 import os
 from pathlib import Path
-from typing import Callable, List
+from typing import Callable, Dict, List, Sequence, Tuple
+
+from absl import logging
+
+from tf_ascend import storage
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 
-# TensorFlow cannot decode the last three. They are listed so that they are named as skipped, not passed over.
-_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 _LITTER = (".", "__MACOSX", "@eaDir")
+_LEVELS = 3  # Archives and torchvision put the data this far below the folder that people name.
 
 
 class BadInput(Exception):
-    """Data, flags or a checkpoint that cannot be used. The message is one line: the cause and the mend."""
+    """Data, flags or a checkpoint that cannot be used. The message is one line: the cause and the fix."""
 
 
 def entries(folder: Path) -> List[Path]:
-    """What the folder holds, sorted by name, without the litter of file managers and archivers."""
-    return [Path(entry.path) for entry in _scan(folder)]
-
-
-def folders(folder: Path) -> List[Path]:
-    return [Path(entry.path) for entry in _scan(folder) if entry.is_dir()]
-
-
-def is_picture(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in _PICTURE_SUFFIXES
-
-
-def files_under(path: Path, wanted: Callable[[str], bool]) -> List[str]:
-    """The files of wanted names at any depth; `path` may itself be one. Strings are far lighter than Paths."""
-    if path.is_file():
-        return [str(path)] if wanted(path.name) else []
-    found = []
-    for entry in _scan(path):
-        if entry.is_dir():
-            found += files_under(Path(entry.path), wanted)
-        elif wanted(entry.name):
-            found.append(entry.path)
-    return found
-
-
-def locate(folder: Path, holds_data: Callable[[Path], bool], expected: str) -> Path:
-    """`folder` if it holds the data, else the one folder in it that does: unpacking an archive often adds a level."""
-    found = [folder] if holds_data(folder) else list(filter(holds_data, folders(folder)))
-    if not found:
-        raise BadInput(f"found no data in {folder} or one folder below. Name a folder that holds {expected}.")
-    if len(found) > 1:
-        raise BadInput(f"{found[0]} and {found[1]} both hold data. Name one of them.")
-    return found[0]
-
-
-def _scan(folder: Path) -> List[os.DirEntry]:
+    """Returns what the folder holds, sorted by name, without the litter of file managers and archivers."""
     if not folder.is_dir():
         problem = "is not a folder" if folder.exists() else "does not exist"
         raise BadInput(f"{folder} {problem}. Name the folder that holds the unpacked data.")
-    return sorted((entry for entry in os.scandir(folder) if not entry.name.startswith(_LITTER)), key=lambda e: e.name)
+    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(_LITTER)]
+
+
+def files_under(path: Path) -> List[str]:
+    """Returns the files at any depth; `path` may itself be one. Strings are far lighter than Paths."""
+    if path.is_file():
+        return [str(path)]
+    if not entries(path):
+        return []
+    tree = storage.walk(path, follow_outside=True, ignore=lambda entry: _is_litter(entry.name))
+    for skipped in tree.skipped:
+        if skipped.kind in ("dead link", "unreadable"):  # Any amount of the data may be behind it.
+            raise BadInput(f"{skipped}. Repair or remove it.")
+        logging.warning("Left out: %s.", skipped)
+    return [entry.path for entry in tree.files]
+
+
+def locate(folder: Path, holds_data: Callable[[Path], bool], expected: str) -> Path:
+    """Returns `folder` if it holds the data, else the nearest folder below it that does."""
+    level = [folder]
+    for _ in range(_LEVELS + 1):
+        found = list({path.resolve(): path for path in level if holds_data(path)}.values())
+        if len(found) > 1:
+            raise BadInput(f"{found[0]} and {found[1]} both hold data. Name one of them.")
+        if found:
+            return found[0]
+        level = [path for parent in level for path in entries(parent) if path.is_dir() and os.access(path, os.R_OK)]
+    raise BadInput(f"found no data in {folder} or {_LEVELS} levels below. Name a folder that holds {expected}.")
+
+
+def without_test_files(files: Sequence[str], test_files: Sequence[str], copies: bool = False) -> List[str]:
+    """Returns the training files that are not test files under another name, nor, with `copies`, equal to one."""
+    def key(name: str) -> Tuple[int, ...]:
+        status = os.stat(name)
+        return (status.st_size,) if copies else (status.st_size, status.st_dev, status.st_ino)
+
+    alike: Dict[Tuple[int, ...], List[str]] = {}
+    for name in test_files:
+        alike.setdefault(key(name), []).append(name)
+    kept = [name for name in files
+            if not any(filecmp.cmp(name, other, shallow=False) for other in alike.get(key(name), ()))]
+    if files and not kept:
+        raise BadInput(f"every training file, such as {files[0]}, is also a test file. Keep the two sets apart.")
+    if len(kept) < len(files):
+        logging.info("Test files left out of training: %d.", len(files) - len(kept))
+    return kept
+
+
+def _is_litter(name: str) -> bool:
+    return name.rpartition("/")[2].startswith(_LITTER)

@@ -16,7 +16,7 @@ class Shard(NamedTuple):
 
     batch_size: int
     seed: int = 0
-    first_step: int = 0
+    first_sample: int = 0  # How many the run has been through, on all ranks together.
     rank: int = 0
     ranks: int = 1
 
@@ -24,7 +24,7 @@ class Shard(NamedTuple):
         """Per step: indices below `count`, and for each of them `DRAWS` numbers in [0, 1) to augment it with."""
         global_batch = self.batch_size * self.ranks
         mine = slice(self.rank * self.batch_size, (self.rank + 1) * self.batch_size)
-        epoch, start = divmod(self.first_step * global_batch, count)
+        epoch, start = divmod(self.first_sample, count)
         indices, draws = (part[start:] for part in self._epoch(epoch, count))
         while True:
             while len(indices) < global_batch:

@@ -1,21 +1,23 @@
-"""Pairs of degraded and clean grey pictures, made from clean ones or read from the ModelZoo's TFRecords."""
+"""Pairs of degraded and clean grey images, made from clean ones or read from the ModelZoo's TFRecords."""
 from pathlib import Path
-from typing import Callable, Iterator, List, Optional, Set, Tuple
+from typing import Callable, Iterator, Optional, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from datasets import pictures
-from datasets.files import SAMPLES, BadInput, files_under, is_picture
+from datasets import images
+from datasets.files import SAMPLES, BadInput, files_under, without_test_files
+from datasets.formats import is_image
 from datasets.order import Shard, pick
 from datasets.records import Records, is_record_file
+from datasets.source import Source, from_files
 
 SAMPLE_TRAINING = SAMPLES / "photos" / "train"
 SAMPLE_TEST = SAMPLES / "photos" / "test"
 SAMPLE_CREDIT = "CC0 and public-domain photos from scikit-image"
 PATCH = 31
 
-# Takes a uint8 picture [height, width, 1] and two whole numbers as a seed; gives one of the same shape.
+# Takes a uint8 image [height, width, 1] and two whole numbers as a seed; gives one of the same shape.
 Degradation = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 # Patches are cut from a degraded window, so that they meet JPEG's blocks and the scale's grid at every phase.
@@ -24,7 +26,7 @@ _WINDOW = 72
 
 def noise(sigma: float) -> Degradation:
     """Gaussian noise, rounded and clipped as in any 8-bit file."""
-    return lambda clean, seed: pictures.to_uint8(
+    return lambda clean, seed: images.to_uint8(
         tf.cast(clean, tf.float32) + tf.random.stateless_normal(tf.shape(clean), seed, stddev=sigma))
 
 
@@ -37,70 +39,58 @@ def low_resolution(scale: int) -> Degradation:
     """Bicubic shrinking, then bicubic enlarging to the old size."""
     def degrade(clean: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
         shape = tf.shape(clean)[:2]
-        return pictures.resize(pictures.resize(clean, tf.maximum(shape // scale, 1)), shape)
+        return images.resize(images.resize(clean, tf.maximum(shape // scale, 1)), shape)
 
     return degrade
 
 
 def holds_pairs(path: Path) -> bool:
-    return bool(files_under(path, is_record_file))
+    return any(map(is_record_file, files_under(path)))
 
 
-def load(path: Path, leave_out: Optional[Path] = None) -> pictures.Source:
-    """The record pairs at `path` if it has any, else its pictures; without those in the folder `leave_out` below it."""
-    def files(kind: Callable[[str], bool]) -> List[str]:
-        inside = leave_out is not None and path.resolve() in leave_out.resolve().parents
-        held_out = set(files_under(leave_out.resolve(), kind)) if leave_out and inside else set()
-        return [name for name in files_under(path.resolve(), kind) if name not in held_out]
-
-    record_files, picture_files = files(is_record_file), files(is_picture)
+def load(path: Path, leave_out: Optional[Path] = None) -> Source:
+    """Returns the record pairs at `path` if it has any, else its images; without the test files of `leave_out`."""
+    files = without_test_files(files_under(path), files_under(leave_out) if leave_out else [], copies=True)
+    record_files = list(filter(is_record_file, files))
     if record_files:
-        return _from_records(Records(record_files))
-    if not picture_files:
-        raise BadInput(f"found no pictures or TFRecords at {path}. Name a folder of JPEG, PNG or BMP files.")
-    return pictures.from_files(picture_files)
+        records = Records(record_files)
+        return Source(records.name, lambda index: records.images(index, "image_clean", "image_noisy"), records.lengths)
+    image_files = list(filter(is_image, files))
+    if not image_files:
+        raise BadInput(f"found no images or TFRecords at {path}. Name a folder of them.")
+    return from_files(image_files)
 
 
-def training_batches(source: pictures.Source, shard: Shard, degrade: Degradation,
-                     skipped: Set[str]) -> tf.data.Dataset:
-    """Endless (degraded, clean) patches, from random places and in any of the eight orientations."""
-    def prepare(clean: tf.Tensor, degraded: tf.Tensor, draws: tf.Tensor) -> Tuple[tf.Tensor, tf.Tensor]:
-        layers = _layers(clean, degraded)
+def training_batches(source: Source, shard: Shard, degrade: Degradation) -> tf.data.Dataset:
+    """Returns endless (degraded, clean) patches, from random places and in any of the eight orientations."""
+    def prepare(sample: images.Sample) -> Tuple[tf.Tensor, tf.Tensor]:
+        layers, draws = _layers(sample.image, sample.second), sample.extra
         for axis in (0, 1):
             layers = tf.gather(layers, _span(draws[axis], tf.shape(layers)[axis]), axis=axis)
         pair = _completed(layers, degrade, pick(draws[:2] + draws[4:], 2**22))
         top, left = tf.unstack(pick(draws[2:4], _WINDOW - PATCH + 1))
         patch = tf.image.rot90(pair[top:top + PATCH, left:left + PATCH], pick(draws[4], 4))
-        patch = pictures.maybe_mirrored(patch, draws[5])
+        patch = images.maybe_mirrored(patch, draws[5])
         patch.set_shape([PATCH, PATCH, 2])
         return patch[..., :1], patch[..., 1:]
 
-    return pictures.shuffled(source, shard, prepare, skipped)
+    return images.shuffled(source, shard, prepare)
 
 
-def test_pairs(source: pictures.Source, degrade: Degradation,
-               skipped: Set[str]) -> Iterator[Tuple[str, np.ndarray, np.ndarray]]:
-    """(name, degraded, clean) for each whole picture, as [height, width]. Every run draws the same noise."""
-    def prepare(clean: tf.Tensor, degraded: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-        return _completed(_layers(clean, degraded), degrade, tf.stack([index, 0]))
+def test_pairs(source: Source, degrade: Degradation) -> Iterator[Tuple[str, np.ndarray, np.ndarray]]:
+    """Yields (name, degraded, clean) for each whole image, as [height, width]. Every run draws the same noise."""
+    def prepare(sample: images.Sample) -> tf.Tensor:
+        return _completed(_layers(sample.image, sample.second), degrade, tf.stack([sample.extra, 0]))
 
-    for (index,), (pair,) in pictures.in_order(source, prepare, skipped):
+    for (index,), (pair,) in images.in_order(source, prepare):
         yield source.name(index), pair[..., 0], pair[..., 1]
 
 
-def _from_records(records: Records) -> pictures.Source:
-    def read(index: int) -> Tuple[bytes, bytes]:
-        clean, degraded = records.read(index, "image_clean", "image_noisy")
-        return clean, degraded
-
-    return pictures.Source(len(records), records.name, read)
-
-
 def _layers(clean: tf.Tensor, degraded: tf.Tensor) -> tf.Tensor:
-    """The clean picture as the last channel, after the degraded one where the source has that."""
-    truth = pictures.grey(pictures.decode(clean))
+    """The clean image as the last channel, after the degraded one where the source has that."""
+    truth = images.grey(images.decode(clean))
     return tf.cond(tf.equal(degraded, b""), lambda: truth,
-                   lambda: tf.concat([pictures.grey(pictures.decode(degraded)), truth], axis=2))
+                   lambda: tf.concat([images.grey(images.decode(degraded)), truth], axis=2))
 
 
 def _completed(layers: tf.Tensor, degrade: Degradation, seed: tf.Tensor) -> tf.Tensor:
@@ -109,6 +99,6 @@ def _completed(layers: tf.Tensor, degrade: Degradation, seed: tf.Tensor) -> tf.T
 
 
 def _span(draw: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """A window's worth of positions from a random start; they turn back at the edge of a smaller picture."""
+    """A window's worth of positions from a random start; they turn back at the edge of a smaller image."""
     positions = (pick(draw, tf.maximum(length - _WINDOW, 0) + 1) + tf.range(_WINDOW)) % (2 * length)
     return tf.minimum(positions, 2 * length - 1 - positions)

@@ -1,1 +1,1 @@
-"""AlexNet on labelled pictures."""
+"""AlexNet on labelled images."""

@@ -1,4 +1,4 @@
-"""Trains AlexNet on labelled pictures: `tf-ascend train alexnet`, or `python -m models.alexnet.train`."""
+"""Trains AlexNet on labelled images: `tf-ascend train alexnet`, or `python -m models.alexnet.train`."""
 from pathlib import Path
 from typing import Iterable, Tuple
 
@@ -6,14 +6,15 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags, logging
 
-from datasets import crops, labelled, mnist, pictures
+from datasets import crops, labelled, mnist
 from datasets.files import BadInput
+from datasets.images import in_order
 from datasets.order import Shard
 from models.alexnet.network import alexnet
 from models.common.classifier import Classifier
 from models.common.flags import FLAGS
 from models.common.main import main
-from models.common.model import Preset
+from models.common.model import Preset, TrainingData
 
 flags.DEFINE_integer("image_size", None, "The side of the crops that the network sees.", 16, 1024)
 flags.DEFINE_integer("dense_units", None, "The size of the two hidden dense layers.", 1, 8192)
@@ -37,28 +38,28 @@ class AlexNet(Classifier):
     shape_flags = ("image_size", "dense_units", "width")
     rate_exponent = 1.0
 
-    def load_training_data(self) -> int:
-        split = _load("train", labelled.TRAINING)
+    def load_training_data(self) -> TrainingData:
+        split = _load(labelled.TRAINING)
         if len(split.classes) < 2:
             raise BadInput(f"{split.where} has only the class {split.classes[0]!r}. Give it at least two.")
-        self.classes = split.classes
-        self._training = pictures.checked(split.numbered(self.classes), self.skipped)
-        logging.info("Found %d training pictures of %d classes: %s%s", split.size, len(self.classes),
+        if not split.has_just(self.classes):  # If it does, the checkpoint's order stands.
+            self.classes = split.classes
+        self._training = self.checked(split.numbered(self.classes))
+        logging.info("Found %d training images of %d classes: %s%s", self._training.size, len(self.classes),
                      ", ".join(self.classes[:10]), ", ..." * (len(self.classes) > 10))
-        return split.size
+        return TrainingData(self._training.size, self._training.fingerprint())
 
     def load_test_data(self) -> None:
         if not FLAGS.data_path:
             logging.info("No --data_path: using the embedded sample, %s.", mnist.SAMPLE_CREDIT)
-        self._test = pictures.checked(_load("test", labelled.VALIDATION).numbered(self.classes), self.skipped)
+        self._test = self.checked(_load(labelled.VALIDATION).numbered(self.classes))
 
     def training_batches(self, shard: Shard) -> tf.data.Dataset:
         are_digits = not FLAGS.data_path
-        return crops.training_batches(self._training, shard, FLAGS.image_size, self.skipped, mirror=not are_digits)
+        return crops.training_batches(self._training, shard, FLAGS.image_size, mirror=not are_digits)
 
     def test_batches(self) -> Iterable[Tuple[np.ndarray, np.ndarray]]:
-        batches = pictures.in_order(
-            self._test, lambda encoded, label, _: (self.prepare(encoded), label), self.skipped, FLAGS.batch_size)
+        batches = in_order(self._test, lambda sample: (self.prepare(sample.image), sample.label), FLAGS.batch_size)
         return (batch for _, batch in batches)
 
     def logits(self, images: tf.Tensor, dropout: float) -> tf.Tensor:
@@ -78,10 +79,10 @@ class AlexNet(Classifier):
         return crops.centre(encoded, FLAGS.image_size)
 
 
-def _load(sample_split: str, folder_names: Tuple[str, ...]) -> labelled.Split:
+def _load(split: str) -> labelled.Split:
     if FLAGS.data_path:
-        return labelled.load(Path(FLAGS.data_path), folder_names)
-    return labelled.from_digits(mnist.load(mnist.SAMPLE, sample_split))
+        return labelled.load(Path(FLAGS.data_path), split)
+    return labelled.from_digits(mnist.load(mnist.SAMPLE, "train" if split == labelled.TRAINING else "test"))
 
 
 if __name__ == "__main__":

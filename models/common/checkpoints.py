@@ -1,4 +1,5 @@
-"""Checkpoints that survive a kill, a NaN and a move to another folder, with the settings that they were made with."""
+"""Finding and reading checkpoints, with the settings that they were made with. Nothing here writes."""
+import hashlib
 import json
 import os
 import re
@@ -10,17 +11,17 @@ import tensorflow.compat.v1 as tf
 from absl import logging
 
 from datasets.files import BadInput
-from models.common.storing import write_json
+from models.common import history
 
-_SETTINGS_FILE = "model.json"
-_STEM = "model.ckpt"
-_KEPT = 3
+SETTINGS_FILE = "model.json"
+FOLDER = "ckpt"
 
 
 class Checkpoint(NamedTuple):
     prefix: Path
     step: int
     settings: Dict[str, Any]
+    history: List[history.Stretch]
 
     def check_fits(self, settings: Dict[str, Any]) -> None:
         for name, value in settings.items():
@@ -29,31 +30,49 @@ class Checkpoint(NamedTuple):
                 raise BadInput(f"the checkpoint in {self.prefix.parent} has {name} {_brief(theirs)}, but this run has "
                                f"{_brief(value)}. Use the same, or name another --output_path or --ckpt_path.")
 
+    def digest(self) -> str:
+        """Identifies the weights wherever they lie: the index holds a checksum of each."""
+        return hashlib.sha256(Path(f"{self.prefix}.index").read_bytes()).hexdigest()
+
+
+def folder_in(output: Path, own: str) -> Path:
+    """Returns the checkpoint folder of the run in `output`, whichever card began it. A new run gets the card's own."""
+    folders = [output / own / FOLDER]
+    if not _candidates(folders[0]):
+        folders = [path for path in sorted(output.glob(f"[0-9]*/{FOLDER}"))
+                   if path.parent.name.isdecimal() and _candidates(path)] or folders
+    if len(folders) > 1:
+        raise _two_runs(folders)
+    return folders[0]
+
 
 def newest(folder: Path) -> Optional[Checkpoint]:
-    """The last sound checkpoint in the folder. Damaged ones after it, as a cut-off copy leaves, are struck off."""
-    listed = _listed(folder)
-    for position, name in reversed(list(enumerate(listed))):
-        if _is_sound(folder / name):
-            if name != listed[-1]:
-                logging.warning("%s is damaged. Going back to %s.", folder / listed[-1], name)
-                _list(folder, listed[:position + 1])
+    """Returns the last sound checkpoint in the folder, or None if no run has saved there."""
+    names = _candidates(folder)
+    for name in names:
+        if is_sound(folder / name):
+            if name != names[0]:
+                logging.warning("%s is damaged or not yet whole. Going back to %s.", folder / names[0], name)
             return _described(folder / name)
-    if listed:
+    if names:
         raise BadInput(f"the checkpoints in {folder} are missing or damaged. Copy them again, or move the folder away.")
     return None
 
 
 def named(path: Path) -> Checkpoint:
-    """The checkpoint that a user means by an output folder, a folder in it, a prefix, or one of a prefix's files."""
-    prefix = path.with_name(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name)) if path.is_file() else path
-    if not path.is_dir() and _is_sound(prefix):
-        return _described(prefix)
-    for folder in (path, path / "ckpt", *sorted(path.glob("*/ckpt"))) if path.is_dir() else ():
-        found = newest(folder)
-        if found:
-            return found
-    raise BadInput(f"found no sound checkpoint at {path}. Name a training run's output folder in --ckpt_path.")
+    """Returns the checkpoint that a user means by an output folder, a folder in it, a prefix, or one of its files."""
+    if path.is_dir():
+        folders = list(filter(_candidates, (path, path / FOLDER)))[:1] or list(
+            filter(_candidates, sorted(path.glob(f"*/{FOLDER}"))))
+        if len(folders) > 1:
+            raise _two_runs(folders)
+        found = newest(folders[0]) if folders else None
+    else:
+        prefix = path.with_name(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name))
+        found = _described(prefix) if is_sound(prefix) else None
+    if not found:
+        raise BadInput(f"found no sound checkpoint at {path}. Name a training run's output folder in --ckpt_path.")
+    return found
 
 
 def check_path(path: Path) -> None:
@@ -65,69 +84,59 @@ def check_path(path: Path) -> None:
                        "path.")
 
 
-class Writer:
-    """Saves in two moves: a draft is written, and listed in the `checkpoint` file only once it has proved good."""
-
-    def __init__(self, folder: Path, settings: Dict[str, Any]) -> None:
-        self._folder = folder
-        self._settings = settings
-        self._draft: Optional[str] = None
-
-    def draft(self, session: tf.Session, saver: tf.train.Saver, step: int) -> None:
-        write_json(self._folder / _SETTINGS_FILE, self._settings)
-        self._draft = f"{_STEM}-{step}"
-        saver.save(session, str(self._folder / self._draft), write_meta_graph=False, write_state=False)
-
-    def accept(self) -> bool:
-        """Lists the draft, if there is one. False if its weights are not finite."""
-        if self._draft:
-            if not _is_sound(self._folder / self._draft):
-                return False
-            _list(self._folder, [*_listed(self._folder), self._draft][-_KEPT:])
-            self.discard()
-        return True
-
-    def discard(self) -> None:
-        """Deletes all that is not listed: old checkpoints, a bad draft, and what a kill left half written."""
-        self._draft = None
-        kept = tuple(f"{name}." for name in _listed(self._folder))
-        for path in self._folder.glob(f"{_STEM}-*"):
-            if path.is_file() and not path.name.startswith(kept):
-                path.unlink()
+def listed(folder: Path) -> List[str]:
+    """Returns the names in the folder's `checkpoint` file, oldest first."""
+    try:
+        state = tf.train.get_checkpoint_state(str(folder))
+    except ValueError:  # The file is empty, or not text.
+        return []
+    if not state:
+        return []
+    *earlier, last = (Path(path).name for path in (*state.all_model_checkpoint_paths, state.model_checkpoint_path))
+    return [name for name in earlier if name != last] + [last]
 
 
-def _listed(folder: Path) -> List[str]:
-    state = tf.train.get_checkpoint_state(str(folder))
-    if state is None and (folder / "checkpoint").exists():
-        raise BadInput(f"{folder / 'checkpoint'} is damaged. Name a {_STEM}-N of that folder in --ckpt_path, with a "
-                       "new --output_path.")
-    return [Path(path).name for path in state.all_model_checkpoint_paths] if state else []
-
-
-def _list(folder: Path, names: List[str]) -> None:
-    # Bare names keep the folder movable. TensorFlow stores them as given if the folder's path is absolute.
-    tf.train.update_checkpoint_state(str(folder.absolute()), names[-1], names)
-
-
-def _is_sound(prefix: Path) -> bool:
+def is_sound(prefix: Path) -> bool:
+    """Tells whether every tensor can be read, and is finite."""
     try:
         reader = tf.train.NewCheckpointReader(str(prefix))
-        return all(np.isfinite(reader.get_tensor(name)).all() for name in reader.get_variable_to_shape_map())
-    except tf.errors.OpError:
+        tensors = (np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map())
+        return all(tensor.dtype.kind != "f" or np.isfinite(tensor).all() for tensor in tensors)
+    except (tf.errors.OpError, RuntimeError, IndexError):  # TensorFlow 2 raises the last two for a short file.
         return False
 
 
+def step_in(name: str) -> int:
+    """Returns the step that ends a checkpoint's name, or -1."""
+    number = name.rpartition("-")[2]
+    return int(number) if number.isdecimal() else -1
+
+
+def _candidates(folder: Path) -> List[str]:
+    """Returns the names to try, best first. The small list file is easily lost in a copy, so the rest count too."""
+    names = listed(folder)[::-1]
+    others = {path.stem for path in folder.glob("[!.]*.index")} - set(names)
+    return names + sorted(others, key=lambda name: (step_in(name), name), reverse=True)
+
+
+def _two_runs(folders: List[Path]) -> BadInput:
+    return BadInput(f"{folders[0]} and {folders[1]} hold different runs. Name one of them in --ckpt_path, with a new "
+                    "--output_path; or resume one on its own card.")
+
+
 def _described(prefix: Path) -> Checkpoint:
-    path = prefix.with_name(_SETTINGS_FILE)
+    path = prefix.with_name(SETTINGS_FILE)
     try:
         settings = json.loads(path.read_bytes())
         if settings["format_version"] != 1:
             raise ValueError("it was written by a newer release")
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        step = int(tf.train.NewCheckpointReader(str(prefix)).get_tensor("global_step"))
+        stretches = history.until(settings.get("history", []), step)
+    except (OSError, ValueError, KeyError, TypeError, tf.errors.NotFoundError) as error:
         raise BadInput(f"cannot read the checkpoint's settings in {path}: {error}. Copy the whole folder of a "
                        "checkpoint that `tf-ascend train` wrote.") from None
-    step = tf.train.NewCheckpointReader(str(prefix)).get_tensor("global_step")
-    return Checkpoint(prefix.absolute(), int(step), settings)
+    prefix = prefix.absolute()
+    return Checkpoint(prefix, step, settings, stretches or history.from_summaries(prefix.parent.parent, step))
 
 
 def _brief(value: Any) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags, logging
 
-from datasets import pictures
+from datasets.images import in_order
+from datasets.source import Source
 from models.common.flags import FLAGS
 from models.common.model import Infer, Metrics, Model
 from models.common.storing import write_json
@@ -28,7 +29,7 @@ class Classifier(Model):
 
     @abc.abstractmethod
     def prepare(self, encoded: tf.Tensor) -> tf.Tensor:
-        """The network's input for a picture file's bytes."""
+        """The network's input for a Sample's image."""
 
     def loss(self, inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         logits = self.logits(inputs, FLAGS.dropout)
@@ -44,10 +45,9 @@ class Classifier(Model):
         return {"accuracy": float(np.mean(places < 1)), "top5_accuracy": float(np.mean(places < 5)),
                 "samples": len(places)}
 
-    def predict(self, infer: Infer, source: pictures.Source, folder: Path) -> Metrics:
+    def predict(self, infer: Infer, source: Source, folder: Path) -> Metrics:
         rows = []
-        for indices, images in pictures.in_order(
-                source, lambda encoded, *_: self.prepare(encoded), self.skipped, FLAGS.batch_size):
+        for indices, images in in_order(source, lambda sample: self.prepare(sample.image), FLAGS.batch_size):
             for index, probabilities in zip(indices, infer(images)):
                 best = probabilities.argmax()
                 rows.append({"file": source.name(index), "class": self.classes[best],

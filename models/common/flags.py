@@ -17,7 +17,7 @@ FLAGS = flags.FLAGS
 flags.DEFINE_enum("mode", "train", ["train", "evaluate", "predict", "export"], "What to do. Training ends by scoring.")
 flags.DEFINE_enum("preset", "full", ["full", "small"], "The published size, or one that learns on a two-core CPU.")
 flags.DEFINE_enum("api", None, ["session", "estimator"], "The style of the training loop.")
-flags.DEFINE_string("data_path", None, "The data; to predict, a picture or a folder. By default an embedded sample.")
+flags.DEFINE_string("data_path", None, "The data; to predict, an image or a folder. By default an embedded sample.")
 flags.DEFINE_string("output_path", "output", "Where results go.")
 flags.DEFINE_string("rank_folder", "0", "This rank's folder in --output_path.")
 flags.DEFINE_string("ckpt_path", None, "Weights to start from, score, run or export. By default this output's own.")

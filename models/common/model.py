@@ -1,13 +1,13 @@
 """What a model must say about itself, so that one program can train, score, run and export it."""
 import abc
 from pathlib import Path
-from typing import Any, Callable, Dict, NamedTuple, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from datasets.order import Shard
-from datasets.pictures import Source
+from datasets.source import Source
 
 # Runs the trained network on any number of inputs of its `input_shape`.
 Infer = Callable[[np.ndarray], np.ndarray]
@@ -21,6 +21,11 @@ class Preset(NamedTuple):
     least_warm_up_steps: int = 1  # However short the run.
 
 
+class TrainingData(NamedTuple):
+    samples: int  # In an epoch.
+    fingerprint: str  # The same wherever the data lies.
+
+
 class Model(abc.ABC):
     name: str
     presets: Dict[str, Preset]
@@ -30,11 +35,20 @@ class Model(abc.ABC):
 
     def __init__(self, classes: Sequence[str] = ()) -> None:
         self.classes = list(classes)  # The checkpoint's, until training data is loaded.
-        self.skipped: Set[str] = set()
+        self.sources: List[Source] = []  # The sets of images that the run reads.
+
+    def checked(self, source: Source) -> Source:
+        """Checks a sample of the source now, and keeps count of its broken images from here on."""
+        self.sources.append(source.checked(self.classes))
+        return source
+
+    def check_skipped(self) -> None:
+        for source in self.sources:
+            source.check_skipped()
 
     @abc.abstractmethod
-    def load_training_data(self) -> int:
-        """Finds and checks the data, and returns the number of samples in an epoch."""
+    def load_training_data(self) -> TrainingData:
+        """Finds and checks the data, and sets `classes`."""
 
     @abc.abstractmethod
     def load_test_data(self) -> None:
@@ -66,4 +80,4 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def predict(self, infer: Infer, source: Source, folder: Path) -> Metrics:
-        """Writes the results for the user's pictures under `folder`."""
+        """Writes the results for the user's images under `folder`."""

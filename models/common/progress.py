@@ -9,7 +9,7 @@ from typing import Any, Dict, Optional
 import tensorflow.compat.v1 as tf
 from absl import logging
 
-from models.common.checkpoints import Writer
+from models.common.saving import Writer
 from models.common.step import Plan
 
 _LOG_SECONDS = 5
@@ -24,7 +24,7 @@ class Stopped(Exception):
 class Progress:
     def __init__(self, plan: Plan, writer: Optional[Writer], checkpoint_steps: int, folder: Path) -> None:
         """Only rank 0 has a `writer`."""
-        self.step = plan.shard.first_step
+        self.step = plan.first_step
         self._plan = plan
         self._writer = writer
         self._checkpoint_steps = checkpoint_steps
@@ -51,6 +51,7 @@ class Progress:
         self._losses.write(f"{loss:.6g}\n")
         self._check(math.isfinite(loss), f"the loss is {loss}".replace("nan", "NaN"))
         self._accept_draft()  # Its weights have just given a finite loss.
+        self._plan.model.check_skipped()
         self._figures["loss"] = float(loss)
         if passed_multiple_of(max(1, self._plan.last_step // _CURVE_POINTS)):
             self.draw({"loss": loss, "learning_rate": learning_rate})
@@ -74,7 +75,7 @@ class Progress:
         if not self._timed_steps:
             return self._figures
         seconds = self._timed_seconds / self._timed_steps
-        samples = self._plan.shard.batch_size * self._plan.shard.ranks
+        samples = self._plan.global_batch
         return {**self._figures, "samples_per_second": samples / seconds, "milliseconds_per_step": 1000 * seconds}
 
     def close(self) -> None:

@@ -1,4 +1,5 @@
 """The two ways to drive training on an NPU: a Session, or an Estimator."""
+import tempfile
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -41,16 +42,20 @@ def train_with_estimator(plan: Plan, progress: Progress) -> None:
                                           scaffold=tf.train.Scaffold(saver=step.saver))
 
     # Progress saves, logs and looks for NaN. Estimator's own summaries would compile a second training graph.
-    config = tf_ascend.RunConfig(
-        str(plan.checkpoint_folder), tf_random_seed=plan.graph_seed, save_summary_steps=0,
-        save_checkpoints_steps=None, save_checkpoints_secs=None, log_step_count_steps=None, **plan.options)
-    estimator = tf_ascend.Estimator(model_fn, config=config)
-    estimator.train(lambda: plan.model.training_batches(plan.shard), hooks=[hook], max_steps=plan.last_step)
+    # So its folder only tells it which checkpoint to restore.
+    with tempfile.TemporaryDirectory() as folder:
+        if plan.resume_from:
+            tf.train.update_checkpoint_state(folder, str(plan.resume_from))
+        config = tf_ascend.RunConfig(
+            folder, tf_random_seed=plan.graph_seed, save_summary_steps=0, save_checkpoints_steps=None,
+            save_checkpoints_secs=None, log_step_count_steps=None, **plan.options)
+        estimator = tf_ascend.Estimator(model_fn, config=config)
+        estimator.train(lambda: plan.model.training_batches(plan.shard), hooks=[hook], max_steps=plan.last_step)
 
 
 def _even_loop(plan: Plan) -> int:
     """A session's loop has one length. Only a divisor of the steps that are left ends on the last one."""
-    asked, left = plan.options["iterations_per_loop"], plan.last_step - plan.shard.first_step
+    asked, left = plan.options["iterations_per_loop"], plan.last_step - plan.first_step
     length = next(steps for steps in range(min(asked, left), 0, -1) if left % steps == 0)
     if length != asked:
         logging.info("Running %d steps per call, since %d does not divide the %d that are left.", length, asked, left)

@@ -6,12 +6,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import logging
 
-from datasets import mnist, pictures
+from datasets import mnist
+from datasets.images import decode, grey, resize
 from datasets.order import Shard
 from models.common.classifier import Classifier
 from models.common.flags import FLAGS
 from models.common.main import main
-from models.common.model import Preset
+from models.common.model import Preset, TrainingData
 from models.lenet.network import lenet
 
 _DEFAULTS = {"api": "session", "batch_size": 64, "learning_rate": 0.004, "dropout": 0.1, "checkpoint_steps": 200}
@@ -25,10 +26,10 @@ class LeNet(Classifier):
     }
     rate_exponent = 0.5
 
-    def load_training_data(self) -> int:
+    def load_training_data(self) -> TrainingData:
         self.classes = mnist.CLASSES
         self._training = mnist.load(Path(FLAGS.data_path or mnist.SAMPLE), "train")
-        return len(self._training.labels)
+        return TrainingData(len(self._training.labels), self._training.fingerprint())
 
     def load_test_data(self) -> None:
         if not FLAGS.data_path:
@@ -53,7 +54,7 @@ class LeNet(Classifier):
 
     def prepare(self, encoded: tf.Tensor) -> tf.Tensor:
         """MNIST's digits are light on dark, so ink on paper is inverted."""
-        image = pictures.resize(pictures.grey(pictures.decode(encoded)), [mnist.SIDE, mnist.SIDE])
+        image = resize(grey(decode(encoded)), [mnist.SIDE, mnist.SIDE])
         return tf.cond(tf.reduce_mean(tf.cast(image, tf.float32)) > 127, lambda: tf.bitwise.invert(image),
                        lambda: image)
 

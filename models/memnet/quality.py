@@ -1,4 +1,4 @@
-"""PSNR and SSIM of 8-bit grey pictures [height, width]."""
+"""PSNR and SSIM of 8-bit grey images [height, width]."""
 import numpy as np
 
 _PEAK = 255.0
@@ -7,14 +7,14 @@ _SSIM_RADIUS = 5
 _SSIM_SIGMA = 1.5
 
 
-def psnr(picture: np.ndarray, truth: np.ndarray) -> float:
-    error = np.mean(np.square(picture.astype(float) - truth))
+def psnr(image: np.ndarray, truth: np.ndarray) -> float:
+    error = np.mean(np.square(image.astype(float) - truth))
     return float(10 * np.log10(_PEAK**2 / error)) if error else _PSNR_OF_EQUALS
 
 
-def ssim(picture: np.ndarray, truth: np.ndarray) -> float:
+def ssim(image: np.ndarray, truth: np.ndarray) -> float:
     """As in Wang et al. 2004, which restoration papers use: an 11x11 Gaussian window, wherever it fits."""
-    x, y = picture.astype(float), truth.astype(float)
+    x, y = image.astype(float), truth.astype(float)
     mean_x, mean_y = _local_mean(x), _local_mean(y)
     variances = _local_mean(x * x + y * y) - mean_x**2 - mean_y**2
     covariance = _local_mean(x * y) - mean_x * mean_y

@@ -1,4 +1,4 @@
-"""Pictures of any size through a network of one fixed shape, with no seams."""
+"""Images of any size through a network of one fixed shape, with no seams."""
 import math
 
 import numpy as np
@@ -17,14 +17,14 @@ def tile_side(reach: int) -> int:
     return core_side(reach) + 2 * reach
 
 
-def restore(picture: np.ndarray, infer: Infer, reach: int) -> np.ndarray:
-    """Restores a uint8 picture [height, width] with a network that looks `reach` pixels in each direction.
+def restore(image: np.ndarray, infer: Infer, reach: int) -> np.ndarray:
+    """Restores a uint8 image [height, width] with a network that looks `reach` pixels in each direction.
 
-    Each tile has a margin of that width, so the result is what one pass over the whole mirrored picture would give.
+    Each tile has a margin of that width, so the result is what one pass over the whole mirrored image would give.
     """
-    height, width = picture.shape
+    height, width = image.shape
     core, side = core_side(reach), tile_side(reach)
-    padded = np.pad(picture, [(reach, reach + -length % core) for length in picture.shape], "symmetric")
+    padded = np.pad(image, [(reach, reach + -length % core) for length in image.shape], "symmetric")
     rows = []
     for top in range(0, height, core):
         tiles = np.stack([padded[top:top + side, left:left + side] for left in range(0, width, core)])

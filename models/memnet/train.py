@@ -1,18 +1,19 @@
-"""Trains MemNet to restore pictures: `tf-ascend train memnet`, or `python -m models.memnet.train`."""
+"""Trains MemNet to restore images: `tf-ascend train memnet`, or `python -m models.memnet.train`."""
 import itertools
 from pathlib import Path
-from typing import List, Tuple
+from typing import List, Optional, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags, logging
 
-from datasets import pictures, restoration
+from datasets import images, restoration, splits
 from datasets.files import BadInput
 from datasets.order import Shard
+from datasets.source import Source
 from models.common.flags import FLAGS, given, set_defaults
 from models.common.main import main
-from models.common.model import Infer, Metrics, Model, Preset
+from models.common.model import Infer, Metrics, Model, Preset, TrainingData
 from models.common.storing import write
 from models.memnet import network, quality, tiles
 
@@ -27,7 +28,7 @@ flags.DEFINE_integer("scale", 2, "To super_resolve: the factor.", 2, 8)
 flags.DEFINE_integer("blocks", None, "Memory blocks: the M of M6R6.", 1, 16)
 flags.DEFINE_integer("recursions", None, "Recursions in each block: the R of M6R6.", 1, 16)
 flags.DEFINE_integer("filters", None, "Filters in each convolution.", 1, 256)
-flags.DEFINE_string("eval_path", None, "The clean pictures to score on. By default two embedded photos.")
+flags.DEFINE_string("eval_path", None, "The clean images to score on. By default the data's val/ or test/.")
 
 
 class MemNet(Model):
@@ -46,25 +47,24 @@ class MemNet(Model):
     task_flags = ("task", *_STRENGTH_FLAGS.values())
     rate_exponent = 0.5
 
-    def load_training_data(self) -> int:
+    def load_training_data(self) -> TrainingData:
         path = Path(FLAGS.data_path or restoration.SAMPLE_TRAINING)
         if not FLAGS.data_path:
             logging.info("No --data_path: training on the embedded sample, %s.", restoration.SAMPLE_CREDIT)
         if restoration.holds_pairs(path):
             set_defaults({"task": "deblock"})
-        source = restoration.load(path, leave_out=Path(FLAGS.eval_path) if FLAGS.eval_path else None)
-        self._training = pictures.checked(source, self.skipped)
-        return source.size
+        self._training = self.checked(restoration.load(path, leave_out=_test_path() or restoration.SAMPLE_TEST))
+        return TrainingData(self._training.size, self._training.fingerprint())
 
     def load_test_data(self) -> None:
-        path = FLAGS.eval_path or (FLAGS.data_path if FLAGS.mode == "evaluate" else None)
+        path = _test_path()
         if not path:
             logging.info("No --eval_path: scoring on the embedded sample, %s.", restoration.SAMPLE_CREDIT)
-        source = pictures.checked(restoration.load(Path(path or restoration.SAMPLE_TEST)), self.skipped)
-        self._test = restoration.test_pairs(source, _degradation(), self.skipped)
+        source = self.checked(restoration.load(path or restoration.SAMPLE_TEST))
+        self._test = restoration.test_pairs(source, _degradation())
 
     def training_batches(self, shard: Shard) -> tf.data.Dataset:
-        return restoration.training_batches(self._training, shard, _degradation(), self.skipped)
+        return restoration.training_batches(self._training, shard, _degradation())
 
     def loss(self, inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Multi-supervision: every block's restoration counts as much as their blend."""
@@ -89,7 +89,7 @@ class MemNet(Model):
         scores = []
         for number, (name, degraded, clean) in enumerate(pairs, 1):
             restored = tiles.restore(degraded, infer, _reach())
-            scores.append([measure(picture, clean) for picture in (restored, degraded)
+            scores.append([measure(image, clean) for image in (restored, degraded)
                            for measure in (quality.psnr, quality.ssim)])
             logging.info("%s: %.2f dB, from %.2f", name, scores[-1][0], scores[-1][2])
             if number <= _STRIPS:
@@ -98,14 +98,14 @@ class MemNet(Model):
         means = dict(zip(["psnr", "ssim", "input_psnr", "input_ssim"], np.mean(scores, axis=0).tolist()))
         return {**means, "samples": len(scores)}
 
-    def predict(self, infer: Infer, source: pictures.Source, folder: Path) -> Metrics:
-        """The pictures are taken to be degraded already. Colour is restored one channel at a time."""
-        def prepare(encoded: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
-            rgb = pictures.decode(encoded)
-            return pictures.resize(rgb, tf.shape(rgb)[:2] * FLAGS.scale) if FLAGS.task == "super_resolve" else rgb
+    def predict(self, infer: Infer, source: Source, folder: Path) -> Metrics:
+        """The images are taken to be degraded already. Colour is restored one channel at a time."""
+        def prepare(sample: images.Sample) -> tf.Tensor:
+            rgb = images.decode(sample.image)
+            return images.resize(rgb, tf.shape(rgb)[:2] * FLAGS.scale) if FLAGS.task == "super_resolve" else rgb
 
         count, root = 0, Path(FLAGS.data_path)
-        for (index,), (rgb,) in pictures.in_order(source, prepare, self.skipped):
+        for (index,), (rgb,) in images.in_order(source, prepare):
             channels = 1 if (rgb == rgb[..., :1]).all() else 3
             restored = np.dstack([tiles.restore(rgb[..., channel], infer, _reach()) for channel in range(channels)])
             name = Path(source.name(index)).relative_to(root if root.is_dir() else root.parent)
@@ -114,6 +114,19 @@ class MemNet(Model):
             logging.info("Wrote %s.", path)
             count += 1
         return {"samples": count}
+
+
+def _test_path() -> Optional[Path]:
+    if FLAGS.eval_path or not FLAGS.data_path:
+        return Path(FLAGS.eval_path) if FLAGS.eval_path else None
+    data = Path(FLAGS.data_path)
+    parts = splits.parts(data, splits.VALIDATION) if data.is_dir() and splits.parts(data, splits.TRAINING) else []
+    if len(parts) == 1:
+        return parts[0]
+    if parts:
+        raise BadInput(f"{parts[0]} and {parts[1]} are both test data. Move them into one folder, and name it in "
+                       "--eval_path.")
+    return data if FLAGS.mode == "evaluate" else None
 
 
 def _memnet(inputs: tf.Tensor, training: bool) -> List[tf.Tensor]:
@@ -132,8 +145,8 @@ def _degradation() -> restoration.Degradation:
             "super_resolve": restoration.low_resolution(FLAGS.scale)}[FLAGS.task]
 
 
-def _save(picture: np.ndarray, path: Path) -> None:
-    write(path, *pictures.encode_png(picture[np.newaxis]))
+def _save(image: np.ndarray, path: Path) -> None:
+    write(path, *images.encode_png(image[np.newaxis]))
 
 
 if __name__ == "__main__":

@@ -58,6 +58,12 @@ def bare(tmp_path):
     return {"cwd": tmp_path / "code 代码", "env": {"PYTHONPATH": site}}
 
 
+@pytest.fixture
+def with_pillow(bare):
+    site = bare["env"]["PYTHONPATH"] / "sitecustomize.py"
+    site.write_text(site.read_text().replace("'PIL', ", ""))
+
+
 def pack(tmp_path, what, *words):
     assert main(["modelarts", "pack", str(what), "--out", str(tmp_path / "code 代码"), *words]) == 0
 
@@ -183,7 +189,7 @@ if sys.argv[2:]:
     assert Path(kept, "weights.bin").read_text() == "hours of training"
 
 
-def test_a_models_relative_paths_are_taken_from_the_jobs_data(tmp_path, bare):
+def test_a_models_relative_paths_are_taken_from_the_jobs_data(tmp_path, bare, with_pillow):
     storage.copy(support.ROOT / "datasets/samples/photos/train", tmp_path / "data/clean")
     storage.copy(support.ROOT / "datasets/samples/photos/test/camera.png", tmp_path / "data/clean/held out/a.png")
     pack(tmp_path, "memnet")
@@ -194,7 +200,7 @@ def test_a_models_relative_paths_are_taken_from_the_jobs_data(tmp_path, bare):
     assert "warning" not in done.stderr
 
 
-def test_alexnet_trains_is_stopped_and_resumes(bucket, tmp_path, bare):
+def test_alexnet_trains_is_stopped_and_resumes(bucket, tmp_path, bare, with_pillow):
     from PIL import Image
 
     noise = np.random.RandomState(0)

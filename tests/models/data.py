@@ -28,9 +28,9 @@ def write_mnist(folder, spelling="-", zipped=True, every=20):
     return written
 
 
-def encoded(picture, kind="JPEG", **settings):
+def encoded(image, kind="JPEG", **settings):
     stream = io.BytesIO()
-    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(stream, kind, **settings)
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(stream, kind, **settings)
     return stream.getvalue()
 
 
@@ -45,7 +45,7 @@ def put(path, content):
 
 
 def write_colours(root, name="{colour}/{number}.jpg", each=3):
-    """train/ and val/ of pictures whose class is their colour."""
+    """train/ and val/ of images whose class is their colour."""
     for split in ("train", "val"):
         for colour in COLOURS:
             for number in range(each):

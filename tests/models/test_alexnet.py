@@ -1,17 +1,19 @@
+import shutil
+
 import numpy as np
 
 from tests.models.data import COLOURS, flat_colour, put, write_colours
 from tests.models.runs import TINY, assert_clean_report, launch, read, run_frozen, weights
 
 
-def test_from_a_folder_of_pictures_to_a_frozen_graph(tmp_path):
-    data, output = write_colours(tmp_path / "data"), tmp_path / "out"
+def test_from_a_folder_of_images_to_a_frozen_graph(tmp_path):
+    data, output = write_colours(tmp_path / "data", each=34), tmp_path / "out"
     broken = [str(put(data / split / "red" / "broken.jpg", b"\xff\xd8\xff junk")) for split in ("train", "val")]
     flags = ["--model=alexnet", *TINY["alexnet"], f"--data_path={data}", "--train_steps=100", "--dropout=0",
              "--batch_size=9", "--learning_rate=0.03"]
     launch(output, *flags)
     summary = read(output)
-    assert summary["api"] == "estimator" and summary["metrics"] == {"accuracy": 1, "top5_accuracy": 1, "samples": 9}
+    assert summary["api"] == "estimator" and summary["metrics"] == {"accuracy": 1, "top5_accuracy": 1, "samples": 102}
     assert (summary["skipped"], summary["skipped_files"]) == (2, broken)
     assert read(output, "ckpt/model.json")["classes"] == list(COLOURS)
     assert_clean_report(output)
@@ -22,8 +24,16 @@ def test_from_a_folder_of_pictures_to_a_frozen_graph(tmp_path):
 
     launch(tmp_path / "tuned", *flags, f"--ckpt_path={output}", "--api=session", "--train_steps=2", "--learning_rate=0")
     tuned = weights(tmp_path / "tuned")
-    for name, value in weights(output).items():  # The weights are taken over, and the optimiser starts afresh.
+    for name, value in weights(output).items():  # The weights are taken over, and the optimizer starts afresh.
         assert np.array_equal(tuned[name], value) != name.endswith("Momentum"), name
+
+    for split in ("train", "val"):  # On other classes, only the last layer starts afresh.
+        shutil.copytree(data / split, tmp_path / "two" / split, ignore=shutil.ignore_patterns("red"))
+    launch(tmp_path / "fewer", *flags, f"--ckpt_path={output}", "--data_path=two",
+           "--train_steps=1", "--learning_rate=0")
+    fewer = weights(tmp_path / "fewer")
+    assert fewer["network/logits/bias"].tolist() == [0, 0]
+    assert np.array_equal(fewer["network/dense2/kernel"], tuned["network/dense2/kernel"])
 
     # From here on, the network's shape comes from the checkpoint.
     flat_colour("green").save(tmp_path / "leaf.png")

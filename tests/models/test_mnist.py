@@ -9,7 +9,8 @@ from tests.models.data import idx, put, write_mnist
 from tests.support import shared
 
 
-@pytest.mark.parametrize("spelling, zipped, below", [("-", True, ""), (".", False, ""), ("-", False, "数据 raw")])
+@pytest.mark.parametrize("spelling, zipped, below", [
+    ("-", True, ""), (".", False, ""), ("-", False, "数据/MNIST/raw")])
 def test_every_spelling_gives_the_same_digits(tmp_path, spelling, zipped, below):
     written = write_mnist(tmp_path / below, spelling, zipped)
     put(tmp_path / "__MACOSX" / "train-images-idx3-ubyte", b"litter")
@@ -31,10 +32,32 @@ def test_keras_file_is_found_in_its_folder(tmp_path):
     assert np.bincount(mnist.load(tmp_path, "test").labels).tolist() == [100] * 10
 
 
+@pytest.mark.parametrize("names, pixels, classes", [
+    ("X_{} y_{}", lambda x: x.reshape(-1, 784), lambda y: y.astype("i8")[:, np.newaxis]),
+    ("{}_images {}_labels", lambda x: x / np.float32(255), lambda y: np.eye(10)[y]),
+    ("{}X {}Y", lambda x: x.reshape(-1, 1, 28, 28).astype(float), lambda y: y.astype(float)),
+    ("{}_x {}_y", lambda x: x.astype("i8"), lambda y: y.astype(str)),
+])
+def test_the_usual_npz_forms_give_the_same_digits(tmp_path, names, pixels, classes):
+    digits = mnist.Digits(*(part[::50] for part in mnist.load(mnist.SAMPLE, "test")))
+    arrays = pixels(digits.images), classes(digits.labels)
+    np.savez(tmp_path / "digits.npz", **dict(zip(names.format("test", "test").split(), arrays)))
+    assert mnist.load(tmp_path, "test").fingerprint() == digits.fingerprint()
+    with pytest.raises(BadInput, match="cannot tell the train images"):
+        mnist.load(tmp_path, "train")
+
+
+@pytest.mark.parametrize("pixel", [-0.42, 256, np.nan])
+def test_pixels_of_an_unknown_scale_are_refused(tmp_path, pixel):
+    np.savez(tmp_path / "a.npz", x_train=np.full((2, 784), pixel), y_train=[0, 1])
+    with pytest.raises(BadInput, match="not numbers from 0 to 255"):
+        mnist.load(tmp_path / "a.npz", "train")
+
+
 def test_a_single_array_under_keras_name_is_refused(tmp_path):
     np.save(tmp_path / "images.npy", np.zeros(3))
     (tmp_path / "images.npy").rename(tmp_path / "mnist.npz")
-    with pytest.raises(BadInput, match="as Keras's mnist.npz"):
+    with pytest.raises(BadInput, match="single array"):
         mnist.load(tmp_path, "train")
 
 

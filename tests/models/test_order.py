@@ -25,7 +25,7 @@ def test_ranks_together_see_what_one_process_sees(count, batch, ranks, seed):
 @quick
 @given(st.integers(1, 40), sizes, sizes)
 def test_a_resumed_stream_goes_on_where_it_stopped(count, batch, step):
-    resumed = table(Shard(batch, first_step=step, rank=1, ranks=2), count, 4)
+    resumed = table(Shard(batch, first_sample=2 * batch * step, rank=1, ranks=2), count, 4)
     np.testing.assert_array_equal(resumed, table(Shard(batch, rank=1, ranks=2), count, step + 4)[step:])
 
 

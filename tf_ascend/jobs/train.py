@@ -1,5 +1,7 @@
 """Trains a shipped model in one child process per card, and keeps the record."""
 import contextlib
+import difflib
+import functools
 import itertools
 import re
 import shutil
@@ -20,6 +22,7 @@ from tf_ascend.jobs.train_record import Record, closing_lines, writable
 from tf_ascend.target.installation import backend_name
 
 MODELS = ("lenet", "alexnet", "memnet")
+REQUIREMENTS = {"lenet": (), "alexnet": ("Pillow",), "memnet": ("Pillow",)}  # To train, beside TensorFlow.
 REFUSED = 2  # The status of a trainer that has left its reason in a file.
 
 _OWN_FLAGS = ("output_path", "performance", "cards", "bind_core")
@@ -70,6 +73,7 @@ def train(model: str, flags: Sequence[str], *, output_path: Optional[Path] = Non
     return summaries[0]
 
 
+@functools.lru_cache()
 def model_help(model: str) -> str:
     """The help on the flags that only the model knows. Asking loads TensorFlow in a child, which takes seconds."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,6 +87,20 @@ def model_help(model: str) -> str:
 def flag_names(model: str) -> Set[str]:
     """The flags that `train MODEL` takes, spelt with underscores."""
     return {*_OWN_FLAGS, *re.findall(r"(?m)^  --(\w+)", model_help(model))}
+
+
+def refuse_if_meant(model: str, flag: str) -> None:
+    """Refuses a job's unknown flag, given with its value, if it is a slip of the user's rather than the platform's.
+
+    Ignoring a misspelt --data_url would bill a run on the embedded sample.
+    """
+    name = re.split(r"[= ]", flag)[0].lstrip("-").replace("-", "_")
+    if name in _OWN_FLAGS:
+        return
+    near = difflib.get_close_matches(name.lower(), ["data_url", "train_url", *flag_names(model)], 1, 0.75)
+    if near or "/" in flag or "data" in name.lower():
+        raise UserError(f"{model} does not take {flag}. " + (
+            f"Did you mean --{near[0]}?" if near else "Name the data in --data_url, or remove the flag."))
 
 
 def _command(refusal_file: Path, model: str, flags: Sequence[str]) -> List[str]:

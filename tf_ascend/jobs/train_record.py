@@ -95,9 +95,11 @@ class Record:
             **json.loads(_take(self._result) or "{}"), "seconds": round(seconds, 1), "npu_use": npu_use,
             "findings": [finding._asdict() for finding in self._causes(status)]}
         texts = {"summary.json": json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "report.json": report}
-        if summary.get("mode") == "train":
+        if summary.get("batch_size"):
             zoo = _zoo_record(summary)
-            texts[f"{zoo['CaseName']}.log"] = "".join(f"{key} = {value}\n" for key, value in zoo.items())
+            name = f"{zoo['CaseName']}.log"
+            if summary["first_step"] < summary["steps"] or not (self.folder / name).exists():  # Else the old is truer.
+                texts[name] = "".join(f"{key} = {value}\n" for key, value in zoo.items())
             self._file_losses(self.folder / f"train_{zoo['CaseName']}_loss.txt")
         self._set_aside([self.folder / name for name in texts])
         for name, text in texts.items():

@@ -38,6 +38,7 @@ def boot_model(model: str, arguments: Sequence[str] = ()) -> int:
             raise UserError(f"--model={name} is not one of {', '.join(train.MODELS)}. Correct it.")
         kept, unknown = sort_model_flags(name, flags.without(words, ["model"]))
         for flag in unknown:
+            train.refuse_if_meant(name, flag)
             _warn(f"ignoring {flag}, which {name} does not take in a job")
         kept += _in_data(this.data_path, kept) if this.data_path else []
         return _run(_rank(this, ["train", name, f"--output_path={this.output_path}", *kept]))
