@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 from tests import support
+from tf_ascend.cli import main
 
 HEAD = "import tensorflow as tf\n"
 PORT = HEAD + """from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
@@ -164,6 +165,17 @@ def test_loss_scaling_may_be_in_an_imported_module(check, save):
     save("def optimizer(): return NPULossScaleOptimizer(opt, manager)", "model.py")
     code = "import tf_ascend, model\ntf_ascend.Session(precision_mode='allow_mix_precision')\no.minimize(x)"
     assert check(code) == []
+
+
+def test_a_repeated_warning_is_said_once_with_its_places(save, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    save(HEAD + "tf.Session()\ntf.Session()\ntf.InteractiveSession()", "a.py")
+    save(HEAD + "tf.Session()", "b.py")
+    assert main(["check", "."]) == 0
+    printed = capsys.readouterr()
+    first, also, other, fix = printed.out.splitlines()
+    assert first.startswith("a.py:2: session-on-cpu [warning] Session ") and also == "    Also at a.py:3, b.py:2"
+    assert other.startswith("    a.py:4: InteractiveSession ") and "Fix: " in fix and "warnings: 1." in printed.err
 
 
 def test_command_prints_a_line_and_runs_nothing(save, tmp_path):

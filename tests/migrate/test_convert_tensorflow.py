@@ -164,14 +164,6 @@ def test_imports_are_resolved(convert, save, imports, call):
      model = Sequential()
      model.fit(*data)
     ''', '''
-    +import keras
-    +import tf_ascend
-     def main():
-         import keras
-         keras.Sequential().fit(x)
-    +keras.backend.set_session(tf_ascend.Session())
-     main()
-    ''', '''
      import tensorflow as tf
      from keras import backend as K, Model
     +import tf_ascend
@@ -307,6 +299,9 @@ ENTRY = "c = tf.ConfigProto()\nop = c.graph_options.rewrite_options.custom_optim
     ("tf.contrib.boosted_trees.estimator.GradientBoostedDecisionTreeClassifier()", [2]),
     ("from npu_bridge.npu_init import *\ntf.estimator.Estimator(fn, config=NPURunConfig())", [3]),
     ("def train(): tf.keras.Sequential().fit(x)", [2]),
+    ("os.environ['CUDA_VISIBLE_DEVICES'] = '-1'\ntf.Session()", [3]),
+    ("c = tf.ConfigProto(device_count={'GPU': 0})\ntf.Session(config=c)\ntf.train.ChiefSessionCreator(config=c)",
+     [3, 4]),
     ("tf.enable_eager_execution()\ntf.keras.Sequential().fit(x)", [3]),
     ("with tf.Graph().as_default():\n    tf.keras.Sequential().fit(x)", [3]),
     ("import horovod.tensorflow as hvd\nhvd.init()\nhvd.allgather(x)", [3, 4]),
@@ -330,11 +325,43 @@ def test_is_listed_and_left(convert, code, lines):
 
 @pytest.mark.parametrize("code", [
     "tf_ascend = 3\ntf.Session()", "def f():\n    tf.Session()\n    import tf_ascend",
-    "from keras import Model\nkeras = 'name'\nModel().fit(x)"])
+    "from keras import Model\nkeras = 'name'\nModel().fit(x)", "import other as tf_ascend\ntf.Session()",
+    "from keras import Model\nfrom unknown import *\nModel().fit(keras.ones(1))"])
 def test_a_file_that_uses_one_of_our_names_is_named_and_left(command, save, code):
     result = command("convert", save(HEAD + code))
     assert (result["changes"], [site["status"] for site in result["sites"]]) == ([], ["left"])
     assert "needs the name" in result["findings"][0]["message"]
+
+
+NET = "from keras import backend as keras, Sequential\ndef net(): return Sequential()\n"
+
+
+@pytest.mark.parametrize("code", [
+    "from net import *\nnet().fit(keras.ones(1))", "import net as n\nn.net().fit(x)\nfrom net import *"])
+def test_a_name_from_a_star_import_is_not_shadowed(command, save, code):
+    save(NET, "net.py")
+    result = command("convert", save(code))
+    assert result["changes"] == [] and "needs the name keras" in result["findings"][0]["message"]
+
+
+def test_a_star_imported_name_that_the_script_does_not_use_is_no_obstacle(convert, save):
+    save(NET, "net.py")
+    assert "import tf_ascend\nkeras.backend.set_session" in convert("from net import *\nnet().fit(x)\n")[0]
+
+
+@pytest.mark.parametrize("code, line", [
+    ("def export():\n    import tensorflow as tf\n    tf.keras.Sequential().predict(x)\nif wanted: export()", 3),
+    ("try: import keras\nexcept ImportError: keras = None\nif keras: keras.Sequential().fit(x)", 3),
+    ("if wanted:\n    import net\n    net.net().fit(x)", 3)])
+def test_optional_keras_stays_optional(convert, save, code, line):
+    save(NET, "net.py")
+    assert convert(f"{code}\n") == (f"{code}\n", [line])
+
+
+def test_a_class_named_model_is_not_keras(convert, save):
+    save("import tensorflow as tf\nclass Model(object):\n    def fit(self): tf.keras.initializers.Ones()", "helper.py")
+    code = "import helper\nhelper.evaluate(1)\nhelper.Model().fit()\n"
+    assert convert(code) == (code, [])
 
 
 @pytest.mark.parametrize("other", [

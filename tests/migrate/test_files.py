@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tf_ascend.cli import main
+
 BEFORE = "import tensorflow as tf\nif True:\n\tnote = '训练'; tf.Session()  # 会话\nend = 1"
 AFTER = BEFORE.replace("tf\n", "tf\nimport tf_ascend\n").replace("tf.S", "tf_ascend.S")
 PROPERTY = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -42,7 +44,8 @@ def test_damage_never_ends_the_run(command, save, place, junk, suffix):
     data = (BEFORE if suffix == ".py" else json.dumps({"cells": [cell(BEFORE)]})).encode()
     path = save(data[:place] + junk + data[place + 1:], f"damaged{suffix}")
     for result in (command("check", path), command("convert", path)):
-        assert result["status"] == 0 and "a fault in tf_ascend" not in str(result)
+        assert result["status"] == (2 if result.get("files_read") == 0 else 0)
+        assert "a fault in tf_ascend" not in str(result)
 
 
 @pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
@@ -155,6 +158,27 @@ def test_foreign_folders_and_links_are_passed_over(command, save, tmp_path):
     assert [item["where"] for item in result["findings"]] == ["loop.py:1", "pipe.py:1"]
 
 
+def test_links_that_may_hide_source_are_named(command, save, tmp_path):
+    for name in ("project/train.py", "common/util.py", "common/data.csv"):
+        save(SITE, name)
+    links = {"common": "../common", "util.py": "../common/util.py", "lib": "gone", "data.csv": "../common/data.csv"}
+    for name, target in links.items():
+        (tmp_path / "project" / name).symlink_to(target)
+    result = command("convert", "--write", "project")
+    assert [item["where"] for item in result["findings"]] == ["project/common:1", "project/lib:1", "project/util.py:1"]
+    assert (tmp_path / "common/util.py").read_text() == SITE
+    assert [item["where"] for item in command("convert", "project", "common")["findings"]] == ["project/lib:1"]
+
+
+@pytest.mark.parametrize("name, content", [
+    ("notes.txt", SITE), (".hidden/a.py", SITE), ("old.py", "print 'x'"), ("a.py", bytes(range(256))),
+    ("a.ipynb", json.dumps({"cells": [cell("def (:")]}))])
+def test_check_fails_when_it_read_nothing(save, tmp_path, capsys, name, content):
+    save(content, name)
+    assert main(["check", str(tmp_path)]) == 2
+    assert "tf-ascend check: " in capsys.readouterr().err
+
+
 def test_many_files_keep_their_order(command, save):
     paths = [str(save(SITE, f"{number:02}.py")) for number in range(70)]
     assert [site["file"] for site in command("convert", *paths)["sites"]] == paths
@@ -162,8 +186,6 @@ def test_many_files_keep_their_order(command, save):
 
 @pytest.mark.parametrize("fault, status", [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 1)])
 def test_an_interrupted_write_leaves_every_file_whole(save, tmp_path, monkeypatch, fault, status):
-    from tf_ascend.cli import main
-
     first, second = save(BEFORE, "a.py"), save(BEFORE, "b.py")
     write_bytes = type(first).write_bytes
 

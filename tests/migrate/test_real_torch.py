@@ -58,6 +58,24 @@ def test_resnet_written_for_cuda_trains_on_the_cpu(convert, tmp_path):
     assert len(losses) == 8 and min(losses[4:]) < losses[0] and "computes on cpu" in result.stderr
 
 
+SAME = {
+    "guard": "if torch.cuda.is_available():\n    print(torch.cuda.get_device_properties(0))",
+    "rank": "def run(rank): return torch.device(rank)\nprint(run('meta'))",
+    "backend": "print('nccl' if torch.distributed.is_nccl_available() else 'gloo')",
+    "options": "def other(device): return device\nprint({'device': 'cuda'}, other(device='cuda'))",
+    "hidden": "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\n"
+              "print('cuda' if torch.cuda.is_available() else 'cpu')",
+}
+
+
+def test_scripts_mean_the_same_on_a_machine_with_an_npu(convert, save, tmp_path):
+    save(TORCH_NPU.replace("AVAILABLE", "True"), "torch_npu.py")
+    before = [f"import torch\n{code}\n" for code in SAME.values()]
+    results = [support.python("-c", "".join(codes), cwd=tmp_path)
+               for codes in (before, [convert(code)[0] for code in before])]
+    assert [result.returncode for result in results] == [0, 0] and results[0].stdout == results[1].stdout
+
+
 DISTRIBUTED = """
 import os, torch
 import torch.distributed as dist

@@ -15,7 +15,9 @@ def run(args: argparse.Namespace) -> int:
     from tf_ascend.migrate.convert import LEFT, convert, write
     from tf_ascend.migrate.files import find_files
 
-    sites, changes, findings = convert(find_files(args.paths))
+    files, unseen = find_files(args.paths)
+    sites, changes, findings = convert(files)
+    findings += unseen
     if args.write:
         findings += write(changes)
     if args.json:

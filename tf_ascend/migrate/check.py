@@ -1,22 +1,31 @@
 """`check`: the faults that the rules in checks/ find in a set of files."""
 from pathlib import Path
-from typing import List, Sequence
+from typing import List, NamedTuple, Sequence
 
 from tf_ascend.findings import Finding
 from tf_ascend.migrate import checks
 from tf_ascend.migrate.checks import Fault
 from tf_ascend.migrate.files import map_files
+from tf_ascend.migrate.reading.parsing import bare
 from tf_ascend.migrate.reading.source import Source
 from tf_ascend.migrate.registry import locate, run_rules
 
 
-def check(files: Sequence[Path]) -> List[Finding]:
-    return [item for found in map_files(_check_file, files) for item in found]
+class Checked(NamedTuple):
+    findings: List[Finding]
+    files_read: int
 
 
-def _check_file(path: Path) -> List[Finding]:
+def check(files: Sequence[Path]) -> Checked:
+    parts = map_files(_check_file, files)
+    return Checked([item for part in parts for item in part.findings], sum(part.files_read for part in parts))
+
+
+def _check_file(path: Path) -> Checked:
     outcome = run_rules(checks.__name__, path, _report)
-    return outcome.skipped + (outcome.result or [])
+    script = outcome.script
+    was_read = outcome.was_read and script is not None and (not script.unread or bool(bare(script.code).strip()))
+    return Checked(outcome.skipped + (outcome.result or []), int(was_read))
 
 
 def _report(source: Source, faults: List[Fault]) -> List[Finding]:

@@ -127,6 +127,15 @@ def is_ours(source: Source, config: Optional[cst.BaseExpression]) -> bool:
     return config is not None and (holds(config) or all(map(holds, source.names.origins(config))))
 
 
+def hides_gpus(source: Source, config: Optional[cst.BaseExpression]) -> bool:
+    """Whether the config is made with `device_count={"GPU": 0}`, and with no entry for the NPU."""
+    origins = source.names.origins(config) if config else []
+    counts = [argument(origin, "device_count") for origin in origins if isinstance(origin, cst.Call)]
+    return "custom_optimizers" not in source.script.code and any(
+        literal(getattr(item, "key", None)) == "GPU" and literal(item.value) == 0
+        for count in counts if isinstance(count, cst.Dict) for item in count.elements)
+
+
 def stays_on_cpu(source: Source, call: cst.Call, config: Optional[cst.BaseExpression]) -> bool:
     """Whether the config that `call` is given certainly has no NpuOptimizer entry."""
     if config is None:

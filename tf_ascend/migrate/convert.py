@@ -3,7 +3,7 @@ import difflib
 import itertools
 import re
 from pathlib import Path
-from typing import Iterator, List, NamedTuple, Optional, Sequence
+from typing import Iterator, List, NamedTuple, Optional, Sequence, Set
 
 import libcst as cst
 
@@ -13,13 +13,15 @@ from tf_ascend.migrate import rewrites
 from tf_ascend.migrate.edits import Edit, apply_edits, end_of, insert_before, start_of
 from tf_ascend.migrate.entry_points import EVERY_SLOT
 from tf_ascend.migrate.files import map_files
+from tf_ascend.migrate.idioms import whole_idioms
 from tf_ascend.migrate.reading.expressions import literal
+from tf_ascend.migrate.reading.names import OPAQUE
 from tf_ascend.migrate.reading.parsing import Unreadable, bare, verify
-from tf_ascend.migrate.reading.project import LIBRARIES
+from tf_ascend.migrate.reading.project import find_module
 from tf_ascend.migrate.reading.script import Script, split_lines
-from tf_ascend.migrate.reading.source import Api, Source
+from tf_ascend.migrate.reading.source import Api, Source, read_neighbour
 from tf_ascend.migrate.registry import Outcome, run_rules
-from tf_ascend.migrate.rewrites import SILENCED, Proposal, leave
+from tf_ascend.migrate.rewrites import SILENCED, Proposal
 
 CONVERTED, LEFT = "converted", "left"
 _SITE_NAMES = [".".join(name.rpartition("().")[2].split(".")[-2:]) for name in EVERY_SLOT]
@@ -104,7 +106,7 @@ def _unread_sites(path: Path, outcome: Outcome) -> Iterator[Site]:
 
 def _apply(source: Source, proposals: List[Proposal]) -> Conversion:
     script = source.script
-    proposals = [_unless_refused(source, each) for each in proposals]
+    proposals = whole_idioms(source, [_unless_refused(source, each) for each in proposals])
     proposals.sort(key=lambda each: start_of(source, each.node))
     sites = []
     for proposal in proposals:
@@ -121,9 +123,9 @@ def _apply(source: Source, proposals: List[Proposal]) -> Conversion:
 
 def _unless_refused(source: Source, proposal: Proposal) -> Proposal:
     if proposal.edits and source.is_silenced(proposal.node):
-        return leave(proposal.node, SILENCED)
+        return proposal._replace(edits=(), reason=SILENCED)
     if proposal.edits and _is_torch_script(source, proposal.node):
-        return leave(proposal.node, "TorchScript cannot call tf_ascend; pass the device in as an argument")
+        return proposal._replace(edits=(), reason="TorchScript cannot call tf_ascend; pass the device as an argument")
     return proposal
 
 
@@ -159,14 +161,35 @@ def _is_imported(source: Source, name: str, site: cst.CSTNode, edit: Edit) -> bo
     scope = names.scope_of(site)
     is_set_later = scope is not tree.module and names.bindings(name, scope) and all(
         names.home_of(each) is not scope for each in bindings)
-    is_library = all(each.imported or each.value and source.comes_from(each.value, *LIBRARIES) for each in bindings)
-    if is_set_later or not is_library:
-        raise Unreadable(f"the port needs the name {name}, which this file sets itself", tree.line(site))
+    meanings = names.meanings_of(bindings) if bindings else _starred_meanings(source, name, edit)
+    if is_set_later or not all(_is_library(name, meaning) for meaning in meanings):
+        raise Unreadable(f"the port needs the name {name}, which means something else here", tree.line(site))
     # An optional library stays optional, but ours must be there on every path.
     homes = {
         tree.enclosing(each.node, cst.BaseSuite, cst.Module) if name == "tf_ascend" else names.home_of(each)
         for each in bindings if start_of(source, each.node) < edit.start}
     return any(home is tree.module or edit.start < end_of(source, home) for home in homes)
+
+
+def _is_library(name: str, meaning: str) -> bool:
+    """`keras` may be TensorFlow's, and `tensorflow` its compat.v1."""
+    meaning = meaning.replace(".compat.v1", "")
+    return meaning in (name, f"tensorflow.{name}", f"tensorflow.python.{name}") or (
+        meaning.startswith("tf_ascend.") and name == "BroadcastHook")
+
+
+def _starred_meanings(source: Source, name: str, edit: Edit) -> Set[str]:
+    """Returns what star imports may make of a name, if a new import would hide that or be hidden by it."""
+    uses = [node for node in source.tree.all(cst.Name) if node.value == name and source.names.is_unbound(node)]
+    meanings: Set[str] = set()
+    for star in source.names.stars:
+        module = find_module(source.path, star.imported + name)[0]
+        neighbour = module and read_neighbour(module)
+        is_later = edit.start < start_of(source, star.node)
+        if neighbour and neighbour.names.bindings(name, neighbour.tree.module) and (uses or is_later):
+            # Even TensorFlow's Keras is not the one that `import keras` would put in its place.
+            meanings |= {each if each == name else OPAQUE for each in neighbour.names.exported(name)}
+    return meanings or ({OPAQUE} if uses and source.names.stars else set())
 
 
 def _starts_with(statement: cst.CSTNode, *kinds: type) -> bool:

@@ -7,12 +7,13 @@ import libcst as cst
 from tf_ascend.migrate.reading.expressions import last_name
 from tf_ascend.migrate.reading.parsing import bare
 from tf_ascend.migrate.reading.project import imported_modules
-from tf_ascend.migrate.reading.source import Source
+from tf_ascend.migrate.reading.source import Source, read_neighbour
 
 _RUNS = r"(?:fit|evaluate|predict)(?:_generator)?|(?:train|test|predict)_on_batch|predict_classes"
 KERAS_WORDS = rf"\.(?:fit(?:_generator)?|train_on_batch) *\(|(?s:\A(?=.*keras).*(?:\.(?:{_RUNS})|get_session) *\()"
 RESETS = ("clear_session", "reset_default_graph")  # Keras then drops its session.
 HANDS_OVER = re.compile(r"\b(?:set_session|set_keras_session_npu_config)\b")
+_BUILDS_MODEL = re.compile(r"\b(?:Model|Sequential|load_model)[()]")  # Worth parsing.
 _MODEL = re.compile(
     r"(?:keras|tensorflow\.(?:.*\.)?keras)"
     r"\.(?:(?:models|Model|Sequential|applications|engine|wrappers)\b|backend\.[\w.]*get_session$)")
@@ -30,15 +31,21 @@ def keras_use(source: Source) -> Optional[KerasUse]:
     runs = [call for call in calls if _runs_model(source, call)]
     if not runs or _handovers(source):
         return None
+    modules = {path: bare(code) for path, code in imported_modules(source.path, source.script.code).items()
+               if "keras" in code}
+    packages = _model_packages(source)
+    for path in modules:
+        neighbour = None if packages or not _BUILDS_MODEL.search(modules[path]) else read_neighbour(path)
+        packages = _model_packages(neighbour) if neighbour else packages
+    return KerasUse(runs[0], packages, "\n".join(modules.values())) if packages else None
+
+
+def _model_packages(source: Source) -> Set[str]:
+    """Returns the Keras packages with which a file builds or loads a model."""
     bases = [base.value for definition in source.tree.all(cst.ClassDef) for base in definition.bases]
-    names = {name for node in [*(call.func for call in calls), *bases] for name in source.full_names(node)}
-    packages = {"keras" if name.startswith("keras") else "tensorflow.keras" for name in names if _MODEL.match(name)}
-    codes = [bare(code) for code in imported_modules(source.path, source.script.code).values() if "keras" in code]
-    if not packages:
-        packages = {
-            "keras" if re.search(r"^\s*(?:from|import) keras\b", code, re.M) else "tensorflow.keras"
-            for code in codes if "keras" in code and re.search(r"\b(?:Model|Sequential|load_model)[()]", code)}
-    return KerasUse(runs[0], packages, "\n".join(codes)) if packages else None
+    names = {name for node in [*(call.func for call in source.tree.all(cst.Call)), *bases]
+             for name in source.full_names(node)}
+    return {"keras" if name.startswith("keras") else "tensorflow.keras" for name in names if _MODEL.match(name)}
 
 
 def resets(source: Source) -> List[cst.Call]:

@@ -10,6 +10,9 @@ KINDS = [
          "Use float32, or keep this computation on the CPU."),
     Kind("torch-device-test", WARNING, "A test for CUDA is false on the NPU, so its branch is skipped in silence.",
          "Test device.type != \"cpu\" instead, if the branch suits the NPU too."),
+    Kind("torch-cuda-call", WARNING, "A call for CUDA fails on the NPU, or answers that there is no device.",
+         "Use torch.npu's call of that name, and .to(tf_ascend.torch.device()) for .cuda(). `tf-ascend convert` ports "
+         "the sure ones, and says why it leaves the others."),
     Kind("file-skipped", WARNING, "A file or a notebook's cell could not be read, so it was not checked or converted.",
          "Remove the cause that the message names, or port this part by hand."),
     Kind("file-not-written", ERROR, "A converted file could not be saved. It is as it was.",

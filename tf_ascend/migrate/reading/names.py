@@ -48,7 +48,7 @@ class Names:
     def exported(self, name: str) -> Set[str]:
         """The meanings of a name for a module that imports it from this one."""
         bindings = self.bindings(name, self._tree.module)
-        return self._meanings_of(bindings) if bindings else _unbound(name)
+        return self.meanings_of(bindings) if bindings else _unbound(name)
 
     def bindings(self, name: str, scope: cst.CSTNode) -> List[Binding]:
         return self._bindings[name].get(scope, [])
@@ -134,7 +134,7 @@ class Names:
     def _resolve(self, node: cst.CSTNode) -> Set[str]:
         bindings = self.reaching(node)
         if bindings:
-            return self._meanings_of(bindings)
+            return self.meanings_of(bindings)
         if isinstance(node, cst.Name):
             return {OPAQUE if name.startswith(STARRED) and not self.stars else name for name in _unbound(node.value)}
         if isinstance(node, cst.Attribute):
@@ -156,7 +156,7 @@ class Names:
             return {_canonical(literal(first).partition(".")[0])}
         return {_extend(function, "()")}
 
-    def _meanings_of(self, bindings: List[Binding]) -> Set[str]:
+    def meanings_of(self, bindings: List[Binding]) -> Set[str]:
         return {
             name for binding in bindings
             for name in (self.meanings(binding.value) if binding.value else [_canonical(binding.imported)])}

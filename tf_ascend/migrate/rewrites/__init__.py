@@ -1,5 +1,5 @@
 """The rules of `convert`, one to a module, and what they yield."""
-from typing import NamedTuple, Optional, Tuple
+from typing import Callable, Iterator, NamedTuple, Optional, Tuple
 
 import libcst as cst
 
@@ -9,6 +9,7 @@ from tf_ascend.migrate.reading.expressions import last_name
 from tf_ascend.migrate.reading.source import Match, Source
 
 UNCERTAIN = "this name may stand for several things; if one is TensorFlow's, configure it by hand"
+NO_GPU = "its config asks for no GPU; put it inside `with tf_ascend.host_only():`, or remove device_count"
 SILENCED = "the line is marked `tf-ascend: ignore`"
 TORCH_DEVICE = "tf_ascend.torch.device"
 TORCH_KIND = f"{TORCH_DEVICE}().type"
@@ -23,6 +24,11 @@ class Proposal(NamedTuple):
     node: cst.CSTNode
     edits: Tuple[Edit, ...]
     reason: Optional[str]
+    is_cuda: bool = False  # As it stands, the site works only with CUDA.
+    guard: Optional[cst.CSTNode] = None  # The site's expression, if it is a test for CUDA.
+
+
+Rule = Callable[[Source], Iterator[Proposal]]
 
 
 def port(node: cst.CSTNode, *edits: Edit) -> Proposal:
@@ -31,6 +37,11 @@ def port(node: cst.CSTNode, *edits: Edit) -> Proposal:
 
 def leave(node: cst.CSTNode, reason: str) -> Proposal:
     return Proposal(node, (), reason)
+
+
+def cuda_rule(apply: Rule) -> Rule:
+    """Marks a rule whose sites need CUDA until they are ported."""
+    return lambda source: (each._replace(is_cuda=True) for each in apply(source))
 
 
 def swap(source: Source, node: cst.CSTNode, match: Match) -> Proposal:

@@ -7,6 +7,7 @@ import libcst as cst
 from tf_ascend.migrate.edits import insert_after, insert_before
 from tf_ascend.migrate.entry_points import is_host_only
 from tf_ascend.migrate.keras_models import HANDS_OVER, KERAS_WORDS, RESETS, KerasUse, keras_use, lost_sessions, resets
+from tf_ascend.migrate.reading.optional import is_loaded
 from tf_ascend.migrate.reading.parsing import bare
 from tf_ascend.migrate.reading.source import Source
 from tf_ascend.migrate.rewrites import Proposal, leave, port
@@ -25,6 +26,8 @@ def apply(source: Source) -> Iterator[Proposal]:
         return
     first = _first_need(source, use)
     obstacle = _obstacle(source, use)
+    if first and not obstacle and not is_loaded(source, first, {min(use.packages).partition(".")[0]}):
+        obstacle = "Keras is imported only on some paths, and must stay optional"
     if first is None or obstacle:
         yield leave(use.run, f"{obstacle or 'this module is no script'}; {_MEND}")
         return

@@ -4,12 +4,12 @@ from typing import Iterator
 import libcst as cst
 
 from tf_ascend.migrate.arguments import HIDDEN, through_config_proto
-from tf_ascend.migrate.configs import is_ours
+from tf_ascend.migrate.configs import hides_gpus, is_ours
 from tf_ascend.migrate.entry_points import HELPER_WORDS, SESSION_HELPERS, Opening, is_host_only, openings
 from tf_ascend.migrate.pasted_blocks import is_folded
 from tf_ascend.migrate.reading.expressions import argument, dotted, last_name
 from tf_ascend.migrate.reading.source import TENSORFLOW, Api, Match, Source
-from tf_ascend.migrate.rewrites import UNCERTAIN, Proposal, leave, port
+from tf_ascend.migrate.rewrites import NO_GPU, UNCERTAIN, Proposal, leave, port
 
 WORDS = HELPER_WORDS
 _SUPERVISOR = Api(TENSORFLOW, ["Supervisor"])
@@ -28,7 +28,9 @@ def apply(source: Source) -> Iterator[Proposal]:
         if is_ours(source, opening.config) or is_host_only(source, opening.call):
             continue
         edits = [] if is_folded(source, opening.config) else through_config_proto(source, opening)
-        if not opening.match.certain:
+        if hides_gpus(source, opening.config):
+            yield leave(opening.call, NO_GPU)
+        elif not opening.match.certain:
             yield leave(opening.call, UNCERTAIN)
         else:
             yield leave(opening.call, HIDDEN) if edits is None else port(opening.call, *edits)

@@ -5,8 +5,9 @@ from typing import Iterator, Tuple
 import libcst as cst
 
 from tf_ascend.migrate.edits import replace, surround
-from tf_ascend.migrate.reading.source import Source
-from tf_ascend.migrate.rewrites import TORCH_ACCELERATOR, TORCH_KIND, Proposal, leave, port
+from tf_ascend.migrate.reading.optional import is_loaded
+from tf_ascend.migrate.reading.source import TORCH_USERS, Source
+from tf_ascend.migrate.rewrites import TORCH_ACCELERATOR, TORCH_KIND, Proposal, cuda_rule, leave, port
 
 WORDS = r"(?s)\A(?=.*\btorch\b).*\bcuda\b"
 _HARMLESS_ON_CPU = re.compile(
@@ -17,10 +18,12 @@ _ON_CPU = {
     "synchronize": "None", "set_device": "None", "reset_peak_memory_stats": "None",
     "reset_max_memory_allocated": "None", "get_device_name": '"cpu"', "current_device": "0",
 }
+PORTABLE = "|".join(["is_available", _HARMLESS_ON_CPU.pattern, *_ON_CPU])
 _HAS_ACCELERATOR = f'{TORCH_KIND} != "cpu"'
 _LOOSE_PLACES = (cst.Arg, cst.Assert, cst.Assign, cst.Return, cst.Expr)  # Any expression stands here bare.
 
 
+@cuda_rule
 def apply(source: Source) -> Iterator[Proposal]:
     tree = source.tree
     for node, name in source.references("torch.cuda"):
@@ -29,11 +32,15 @@ def apply(source: Source) -> Iterator[Proposal]:
             continue
         if tree.enclosing(node, cst.Decorator):
             yield leave(node, "a decorator must be a plain name; for autocast, use torch.autocast(device.type)")
+        elif not source.names.reaching(node, "torch") and not is_loaded(source, tree.module, TORCH_USERS):
+            yield leave(node, "the port needs the name torch, which is optional here; add `import torch` beside this")
         elif member == "is_available" and call:
             is_bare = isinstance(tree.parent[call], (*_LOOSE_PLACES, cst.If, cst.IfExp, cst.BooleanOperation))
-            yield port(node, replace(source, call, _HAS_ACCELERATOR if is_bare else f"({_HAS_ACCELERATOR})"))
+            test = _HAS_ACCELERATOR if is_bare else f"({_HAS_ACCELERATOR})"
+            yield port(node, replace(source, call, test))._replace(guard=call)
         elif _HARMLESS_ON_CPU.fullmatch(member):
-            yield port(node, replace(source, node, f"getattr(torch, {TORCH_ACCELERATOR}).{member}"))
+            edit = replace(source, node, f"getattr(torch, {TORCH_ACCELERATOR}).{member}")
+            yield port(node, edit)._replace(guard=call if member in ("device_count", "is_initialized") else None)
         elif member in _ON_CPU and call:
             yield port(node, replace(source, node, f"getattr(torch, {TORCH_KIND}).{member}"),
                        *surround(source, call, *_guard(source, call, _ON_CPU[member]), instead_of=call))

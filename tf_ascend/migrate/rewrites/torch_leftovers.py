@@ -13,4 +13,5 @@ def apply(source: Source) -> Iterator[Proposal]:
         if not source.is_silenced(node, item.code):
             yield leave(node, f"{item.message} {item.mend}".rstrip("."))
     for node, name in source.references("apex"):
-        yield leave(node, f"{name} needs a build of apex for the NPU; PyTorch's own amp runs on every device")
+        reason = f"{name} needs a build of apex for the NPU; PyTorch's own amp runs on every device"
+        yield leave(node, reason)._replace(is_cuda=True)

@@ -1,24 +1,37 @@
-"""Strings that name a CUDA device or the nccl back end. A string stays a string, and a doubtful one is listed."""
+"""Strings that name a CUDA device or the nccl back end. One is ported only if it is seen to reach PyTorch."""
 import re
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, Optional, Tuple
 
 import libcst as cst
 
 from tf_ascend.migrate.checks.pytorch import is_compared
 from tf_ascend.migrate.edits import Edit, replace, surround
-from tf_ascend.migrate.reading.expressions import dotted, last_name, literal
+from tf_ascend.migrate.reading.expressions import argument, last_name, literal
+from tf_ascend.migrate.reading.flow import follow
+from tf_ascend.migrate.reading.names import OPAQUE
+from tf_ascend.migrate.reading.optional import is_loaded
 from tf_ascend.migrate.reading.source import TORCH_USERS, Api, Source
-from tf_ascend.migrate.rewrites import TORCH_ACCELERATOR, TORCH_BACKEND, TORCH_DEVICE, TORCH_KIND, Proposal, leave, port
+from tf_ascend.migrate.rewrites import TORCH_ACCELERATOR, TORCH_DEVICE, TORCH_KIND, Proposal, cuda_rule, leave, port
+from tf_ascend.migrate.rewrites.torch_cuda import PORTABLE
+from tf_ascend.migrate.rewrites.torch_distributed import port_backend
 
 WORDS = r"""["'](?:cuda|nccl|NCCL|torch\.cuda)\b|cuda:nccl"""
-_DEVICE_ROLE = re.compile(r"(?i)device|\bdev\b|map_location|^\.to$|^torch\.")
-_BACKEND_ROLE = re.compile(r"(?i)backend|\.init_process_group$")
+# Where PyTorch takes a device or a back end: by keyword, and by a function's name and the position.
+_DEVICE_SLOTS = (("device", "device_type", "map_location", "output_device"), {
+    "to": 0, "device": 0, "autocast": 0, "GradScaler": 0, "Generator": 0, "set_default_device": 0, "set_device": 0,
+    "synchronize": 0, "cuda": 0, "load": 1, "DistributedDataParallel": 2})
+_BACKEND_SLOTS = (("backend",), {"init_process_group": 0, "new_group": 2})
+_INDIFFERENT = ("builtins", "logging", "warnings")  # These take any string.
 _PORTED = re.compile(r"""["'](?:npu|hccl)["']|\.replace\(["']cpu""")
 _ITEMS = (cst.Arg, cst.Element, cst.DictElement)
+_CUDA_ONLY = re.compile(rf"torch\.cuda\.(?!(?:{PORTABLE})\b)")
 _DEVICE_CLASS = Api(["torch"], ["device"])
 _IS_AVAILABLE = Api(["torch"], ["cuda.is_available"])
 
+Slots = Tuple[Tuple[str, ...], Dict[str, int]]
 
+
+@cuda_rule
 def apply(source: Source) -> Iterator[Proposal]:
     if not source.works_with(*TORCH_USERS):
         return
@@ -27,8 +40,8 @@ def apply(source: Source) -> Iterator[Proposal]:
                  for string in source.tree.all(cst.FormattedString) if string.parts)
     for string, text in texts.items():
         if text in ("nccl", "NCCL"):
-            if any(_BACKEND_ROLE.search(role) for role in _roles(source, string)):
-                yield port(string, replace(source, string, TORCH_BACKEND))
+            if _is_for_torch(source, string, _BACKEND_SLOTS):
+                yield port_backend(source, string)
             elif _may_matter(source, string):
                 yield leave(string, "this may name the back end, which is hccl on an NPU")
         elif isinstance(text, str) and re.fullmatch(r"cuda(:(\d*|%[ds]|\{\w*\}))?", text):
@@ -39,19 +52,17 @@ def apply(source: Source) -> Iterator[Proposal]:
 
 def _device(source: Source, string: cst.BaseExpression, text: str) -> Iterator[Proposal]:
     whole, index = _with_index(source, string)
-    roles = _roles(source, whole)
-    is_numbered = index is not None or text[-1].isdecimal()  # Then it is a device, wherever it goes.
     if is_compared(source, string):
         return  # Listed by torch_leftovers.py.
-    if not is_numbered and not any(_DEVICE_ROLE.search(role) for role in roles):
-        if _may_matter(source, whole):
-            yield leave(string, f"this may name a device; if it does, use {TORCH_KIND}")
-    elif getattr(source.tree.parent[whole], "key", None) is whole:
-        yield leave(string, "this key may name the device that a checkpoint was saved on")
-    elif re.search(r"autocast|GradScaler", roles[0]):
+    callee = last_name(getattr(source.tree.call_taking(whole), "func", None))
+    if not _is_for_torch(source, whole, _DEVICE_SLOTS):
+        if text != "cuda" or _may_matter(source, whole):
+            yield leave(string, f"this may name a device; if only PyTorch gets it, use {TORCH_KIND}")
+    elif callee in ("autocast", "GradScaler"):
         yield port(string, replace(source, whole, TORCH_ACCELERATOR))
     elif index is not None:
-        before, after = (f"{TORCH_DEVICE}(", ")") if _takes_device(roles) else (f"str({TORCH_DEVICE}(", "))")
+        is_taken = _takes_device(source, whole)
+        before, after = (f"{TORCH_DEVICE}(", ")") if is_taken else (f"str({TORCH_DEVICE}(", "))")
         yield port(string, *surround(source, index, before, after, instead_of=whole))
     elif isinstance(string, cst.SimpleString) and re.fullmatch(r"cuda(:\d+)?", text):
         yield port(string, _plain_device(source, string, text[len("cuda:"):]))
@@ -71,21 +82,29 @@ def _may_matter(source: Source, string: cst.BaseExpression) -> bool:
 
 
 def _plain_device(source: Source, node: cst.BaseExpression, number: str) -> Edit:
-    choice = source.tree.parent[node]
-    if (isinstance(choice, cst.IfExp) and choice.body is node and literal(choice.orelse) == "cpu"
-            and source.is_call(choice.test, _IS_AVAILABLE)):
-        node = choice  # The usual fallback is what `device` does.
+    node = _usual_choice(source, node) or node
     device, taker = f"{TORCH_DEVICE}({number})", source.tree.call_taking(node)
     if taker and len(taker.args) == 1 and source.is_call(taker, _DEVICE_CLASS):
         return replace(source, taker, device)
-    if taker and _takes_device(_roles(source, node)):
+    if _takes_device(source, node):
         return replace(source, node, device)
     return replace(source, node, f"str({device})" if number else TORCH_KIND)
 
 
-def _takes_device(roles: List[str]) -> bool:
-    """Whether the value goes straight to PyTorch, which takes a device as well as its name."""
-    return roles[0] == ".to" or roles[0].startswith("torch.") and roles[0] != "torch.device"
+def _usual_choice(source: Source, string: cst.BaseExpression) -> Optional[cst.IfExp]:
+    """Returns `"cuda" if torch.cuda.is_available() else "cpu"` for its first string. That is what `device` does."""
+    choice = source.tree.parent[string]
+    is_usual = (isinstance(choice, cst.IfExp) and choice.body is string and literal(choice.orelse) == "cpu"
+                and source.is_call(choice.test, _IS_AVAILABLE))
+    return choice if is_usual else None
+
+
+def _takes_device(source: Source, node: cst.BaseExpression) -> bool:
+    """Whether the value goes straight to PyTorch itself, which takes a device as well as its name."""
+    call = source.tree.call_taking(node)
+    if call is None or source.is_call(call, _DEVICE_CLASS):
+        return False
+    return last_name(call.func) == "to" or source.comes_from(call.func, "torch")
 
 
 def _with_index(source: Source, string: cst.BaseExpression) -> Tuple[cst.BaseExpression, Optional[cst.BaseExpression]]:
@@ -103,33 +122,32 @@ def _with_index(source: Source, string: cst.BaseExpression) -> Tuple[cst.BaseExp
     return string, None
 
 
-def _roles(source: Source, node: cst.CSTNode, hops: int = 2) -> List[str]:
-    """The names under which a value travels: of what it is passed to, or assigned to."""
-    tree = source.tree
-    parent, taker = tree.parent[node], tree.call_taking(node)
-    if isinstance(parent, cst.IfExp) and parent.test is not node:
-        is_choice = re.search("[\"']cpu[\"']", tree.code(parent.body) + tree.code(parent.orelse)) is not None
-        return _roles(source, parent, hops) + ["device"] * is_choice
-    if isinstance(parent, cst.BooleanOperation):
-        return _roles(source, parent, hops)
-    if taker:
-        callee = min(source.full_names(taker.func), default="")
-        label = dotted(parent.keyword)
-        if label == "default" or (last_name(taker.func) in ("get", "getenv") and parent is not taker.args[0]):
-            return [" ".join(str(literal(arg.value)) for arg in taker.args if not arg.keyword and arg is not parent)]
-        if callee.startswith("torch.") and "(" not in callee:
-            return [callee, label]
-        return [".to" if last_name(taker.func) == "to" else "", label]
-    if isinstance(parent, cst.Param):
-        return [parent.name.value]
-    if isinstance(parent, cst.DictElement) and parent.value is node:
-        return [str(literal(parent.key))]
-    if isinstance(parent, cst.AnnAssign):
-        return [dotted(parent.target)]
-    if isinstance(parent, cst.Return):
-        return [tree.enclosing(parent, cst.FunctionDef).name.value]
-    binding = source.names.assigned_from(node)
-    if binding is None:
-        return [""]
-    uses = source.names.uses(binding) if hops else []
-    return [binding.name, *(role for use in uses for role in _roles(source, use, hops - 1))]
+def _is_for_torch(source: Source, value: cst.BaseExpression, slots: Slots) -> bool:
+    """Whether PyTorch gets the value or has chosen it, and nothing gets it that may know only "cuda"."""
+    ends = follow(source, value).ends
+    taken = [end for end in ends if _fills(source, end, slots)]
+    if value not in taken and not is_loaded(source, value, TORCH_USERS):
+        return False  # The new expression would need torch sooner than the script does.
+    return bool(taken or _usual_choice(source, value)) and not any(
+        _may_need_cuda(source, end) for end in ends if end not in taken)
+
+
+def _fills(source: Source, node: cst.CSTNode, slots: Slots) -> bool:
+    call = source.tree.call_taking(node)
+    if call is None:
+        return False
+    keywords, positions = slots
+    names = [name for name in source.full_names(call.func) if name.partition(".")[0] in TORCH_USERS]
+    function = min(names, default=last_name(call.func)).rpartition(".")[2]
+    if not (names or function in ("to", "cuda")) or any(map(_CUDA_ONLY.match, names)):
+        return False
+    return any(argument(call, keyword, positions.get(function)) is node for keyword in keywords)
+
+
+def _may_need_cuda(source: Source, node: cst.CSTNode) -> bool:
+    """Whether another library gets the value, or it is looked up in a table, where "npu" is not."""
+    parent, call = source.tree.parent[node], source.tree.call_taking(node)
+    if call is None:
+        return isinstance(parent, cst.Index) or getattr(parent, "key", None) is node
+    packages = {name.partition(".")[0] for name in source.full_names(call.func)} - {OPAQUE, *_INDIFFERENT}
+    return bool(packages) and not source.is_in_project(call.func)
