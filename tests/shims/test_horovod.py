@@ -1,3 +1,4 @@
+import importlib
 import sys
 
 import numpy as np
@@ -8,20 +9,38 @@ from tf_ascend.runner import imports
 
 
 @pytest.fixture
-def hvd(monkeypatch, graph):
-    """The shim, even where Horovod is installed."""
+def serve_horovod(monkeypatch, graph):
     def unload():
         return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "horovod"}
 
+    def start(backend):
+        with monkeypatch.context() as patch:
+            patch.setenv("TF_ASCEND_BACKEND", backend)
+            imports.serve_shims()
+
     real = unload()
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    with monkeypatch.context() as patch:
-        patch.setenv("TF_ASCEND_BACKEND", "npu")
-        imports.serve_shims()
-    import horovod.tensorflow.keras as hvd
-    yield hvd
+    yield start
     unload()
     sys.modules.update(real)
+
+
+@pytest.fixture
+def hvd(serve_horovod):
+    """The shim, even where Horovod is installed."""
+    serve_horovod("npu")
+    return importlib.import_module("horovod.tensorflow.keras")
+
+
+def test_an_installed_horovod_reads_the_arguments_as_the_shim_does(serve_horovod, monkeypatch, tmp_path):
+    (tmp_path / "horovod/keras").mkdir(parents=True)
+    (tmp_path / "horovod/__init__.py").touch()
+    (tmp_path / "horovod/keras/callbacks.py").write_text(
+        "class LearningRateWarmupCallback:\n    def __init__(self, initial_lr, warmup_epochs=5): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    serve_horovod("rehearsal")
+    with pytest.raises(TypeError, match="two meanings"):
+        importlib.import_module("horovod.keras.callbacks").LearningRateWarmupCallback(5.0)
 
 
 def test_learning_rate_callbacks_keep_their_meaning_in_both_orders(hvd, monkeypatch):

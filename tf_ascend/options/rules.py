@@ -86,7 +86,8 @@ def _value_breaches(key: str, value: Any, release: Release) -> Iterator[Breach]:
         if problem and not release.known and reaction is not ABORT and _may_be_newer(value, option.values):
             yield Breach((), finding("unknown-release", f"{problem} CANN {release.name} may take it all the same."))
         elif problem:
-            yield Breach((key,), finding("bad-option-value", problem), reaction)
+            fix = "Write it with json.dumps()." if key == "profiling_options" else None
+            yield Breach((key,), finding("bad-option-value", problem, mend=fix), reaction)
         elif key in DEPRECATED and release.since(DEPRECATED[key][0]):
             yield Breach((), _deprecation(key, release))
 
@@ -123,7 +124,7 @@ def _problem_with(option: Option, value: Any, release: Release) -> Optional[str]
         return f"CANN {release.name} no longer has aoe_mode={value!r}."
     if option.name == "profiling_options" and value and release.since("20.2"):
         fault = json_fault(value)
-        return fault and f"profiling_options {fault}. Write it with json.dumps()."
+        return fault and f"profiling_options {fault}."
     if option.name == "dump_step":
         items = [[int(step) for step in item.split("-")] for item in value.split("|")]
         if len(items) > 100 or any(len(item) == 2 and item[0] >= item[1] for item in items):

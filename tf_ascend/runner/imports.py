@@ -1,4 +1,5 @@
 """Import hooks: serving the stand-ins, and acting once the script has imported TensorFlow."""
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -26,6 +27,17 @@ def serve_shims() -> None:
         sys.meta_path.append(_Shims("moxing"))
     else:
         sys.meta_path.append(_Shims("npu_bridge", "npu_device", "hccl", "moxing", "horovod"))
+    if backend_name() == "rehearsal":
+        for name in ("horovod.keras.callbacks", "horovod.tensorflow.keras.callbacks"):
+            after_import(name, functools.partial(_take_both_argument_orders, name))
+
+
+def _take_both_argument_orders(name: str) -> None:
+    """An installed Horovod knows one order, and would read an older script's epochs as its learning rate."""
+    from tf_ascend.runner.shims.horovod.keras import callbacks
+
+    for callback in ("LearningRateScheduleCallback", "LearningRateWarmupCallback"):
+        setattr(sys.modules[name], callback, getattr(callbacks, callback))
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

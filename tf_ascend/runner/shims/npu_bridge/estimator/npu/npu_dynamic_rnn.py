@@ -111,7 +111,7 @@ class DynamicGRUV2(_Fused):
 
 
 def _recur(step: Callable[[tf.Tensor, Tensors], Tensors], x: tf.Tensor, state: List[tf.Tensor], gates: int,
-           lengths: Any) -> Tensors:
+           lengths: Any) -> List[tf.Tensor]:
     """Returns the state's parts, then the gates, at every step. A sequence that has ended keeps its state."""
     def advance(before: Tensors, item: Tuple[Any, tf.Tensor]) -> List[tf.Tensor]:
         time, row = item
