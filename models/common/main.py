@@ -83,7 +83,8 @@ def _train(model: Model, folder: Path, saves: Path) -> Dict[str, Any]:
             raise Stopped(f"the input ended at step {progress.step}. Check that the data is still there.")
         metrics: Metrics = {}
         if writer:
-            os.environ.pop("RANK_TABLE_FILE", None)  # Rank 0 scores alone, so the adapter must not look for the rest.
+            for name in ("RANK_TABLE_FILE", "CM_CHIEF_IP", "CM_WORKER_SIZE"):
+                os.environ.pop(name, None)  # Rank 0 scores alone, so the adapter must not look for the rest.
             metrics = _evaluate(model, checkpoints.named(saves), folder)
             progress.draw({f"test/{name}": value for name, value in metrics.items()})
     trained = plan.history[-1]  # Not this run's flags, if it had nothing left to train.

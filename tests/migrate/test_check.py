@@ -63,6 +63,9 @@ def test_silencing_another_code_hides_nothing(check):
     ("7.0.0", PORT.format('op.parameter_map["customize_dtypes"].s = b"f"'), []),
     ("7.0.0", PORT.format('op.parameter_map["jit_compile"].b = False'), [(6, "wrong-option-field", "error")]),
     ("7.0.0", VENDOR + 'use(NPURunConfig(auto_tune_mode="GA"))', [(3, "option-not-in-release", "error")]),
+    ("9.0.0", VENDOR + "use(NPURunConfig(compile_dynamic_mode=True))", []),
+    ("9.0.0", PORT.format('op.parameter_map["profiling_options"].s = str({"output": out}).encode()'),
+     [(6, "bad-option-value", "error")]),
     ("7.0.0", VENDOR + "tf.Session()", []),
     ("5.0.3", VENDOR + "tf.Session()", [(3, "session-on-cpu", "warning")]),
 ])

@@ -27,5 +27,5 @@ def serve(monkeypatch, tmp_path, graph, fresh_report):
         return importlib.import_module(module)
 
     yield start
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("npu_bridge", "hccl", "npu_device")]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("npu_bridge", "hccl", "npu_device", "moxing")]:
         del sys.modules[name]

@@ -42,6 +42,8 @@ def test_the_star_import_brings_the_vendors_names_and_no_others(serve, cann, exp
     ("from npu_bridge import tf_adapter", ImportError, "npu_bridge.tf_adapter"),
     ("from npu_bridge.npu_init import MemoryConfig", ImportError, "npu_init.MemoryConfig"),
     ("from hccl.manage.api import other", ImportError, "hccl.manage.api.other"),
+    ("import moxing.tensorflow", ImportError, "moxing.tensorflow"),
+    ("from moxing.framework import cloud_utils", ImportError, "moxing.framework.cloud_utils"),
     ("npu_ops.LARS", AttributeError, "npu_ops.LARS"),
     ("npu_unary_ops.dynamic_rnn", AttributeError, "dynamic_rnn"),
 ])

@@ -9,8 +9,9 @@ from typing import Any, List, Tuple
 from tf_ascend.cli.output import add_json_flag, print_json
 from tf_ascend.cli.parser import Parser
 from tf_ascend.storage.addresses import local_folder
+from tf_ascend.target import find_target
+from tf_ascend.target.engines import describe_engine, engine_for
 
-_IMAGE = "tensorflow_1.15-cann_5.0.3-py_3.7-euler_2.8.3-aarch64"
 _NEXT_STEPS = """
 Try it here:  tf-ascend modelarts try {quoted} --data_url=DATA --train_url=OUTPUT
 Upload it:    tf-ascend copy {quoted} {upload}
@@ -74,6 +75,7 @@ def _pack(args: argparse.Namespace) -> int:
     from tf_ascend.jobs.modelarts.boot import Paths
     from tf_ascend.jobs.modelarts.pack import BOOT_FILE, pack, summary
 
+    target = find_target()
     paths = Paths(args.data_flag, args.output_flag, args.data_dir, args.output_dir)
     packed = pack(args.what, args.out, args.arguments, paths, args.project, args.include)
     if packed.paths and not (packed.paths.data_flags or packed.paths.data_dirs):
@@ -82,12 +84,12 @@ def _pack(args: argparse.Namespace) -> int:
         print("note: only what the script writes inside its project is kept, in train_url/beside_script. For any "
               "other place, see --output-flag and --output-dir.", file=sys.stderr)
     if args.json:
-        print_json(folder=str(packed.folder), boot_file=BOOT_FILE, image=_IMAGE, **summary.as_json(packed))
+        print_json(folder=str(packed.folder), boot_file=BOOT_FILE, image=engine_for(target), **summary.as_json(packed))
     else:
         name = packed.folder.name
         print(summary.as_text(packed))
-        print(_NEXT_STEPS.format(name=name, image=_IMAGE, boot_file=BOOT_FILE, quoted=shlex.quote(os.fspath(args.out)),
-                                 upload=shlex.quote(f"obs://BUCKET/{name}/")))
+        print(_NEXT_STEPS.format(name=name, image=describe_engine(target), boot_file=BOOT_FILE,
+                                 quoted=shlex.quote(os.fspath(args.out)), upload=shlex.quote(f"obs://BUCKET/{name}/")))
     return 0
 
 

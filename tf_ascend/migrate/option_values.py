@@ -3,6 +3,7 @@ import os
 from typing import Any, Dict, Iterator, List, NamedTuple, Set
 
 import libcst as cst
+import libcst.matchers as m
 
 from tf_ascend.findings import ERROR, WARNING, Finding
 from tf_ascend.migrate.configs import Setting, constant, entries, settings
@@ -30,6 +31,7 @@ _OTHER_KEYWORDS: Dict[str, Set[str]] = {
     "ProfilingConfig": {"enable_profiling"}, "DumpConfig": set(), "DynamicInputConfig": set(),
 }
 _TAKERS = Api(["tf_ascend", "npu_bridge"], _OTHER_KEYWORDS)
+_PRINTED_DICT = m.Call(m.Name("str"), [m.Arg(m.Dict([m.AtLeastN(n=1)]))])
 OPTION_WORDS = r"parameter_map|tf_ascend|NPURunConfig|(?:Dump|Profiling|DynamicInput)Config"
 
 
@@ -69,6 +71,8 @@ def option_groups(source: Source) -> Iterator[Group]:
 def given(setting: Setting) -> Given:
     is_text = setting.field == "s" and isinstance(setting.value, str)  # Protobuf refuses it: see checks/options.py.
     value = UNKNOWN if is_text else _coerced(setting.key, setting.value)
+    if setting.key == "profiling_options" and setting.text and m.matches(setting.text, _PRINTED_DICT):
+        value = "{'key': 'value'}"  # Whatever it holds, Python prints single quotes.
     return Given(setting.statement, setting.key, value, setting.field)
 
 

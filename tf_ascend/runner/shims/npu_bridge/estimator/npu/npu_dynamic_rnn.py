@@ -91,10 +91,11 @@ class DynamicGRUV2(_Fused):
 
     def _add_weights(self, width: int) -> None:
         size, bound = self._hidden_size, self._hidden_size ** -0.5
-        rows = {"weight_input": [width], "weight_hidden": [size], "bias_input": [], "bias_hidden": []}
+        shapes = {"weight_input": [width, 3 * size], "weight_hidden": [size, 3 * size], "bias_input": [3 * size],
+                  "bias_hidden": [3 * size]}
         self._parameters = [
-            self.add_weight(f"dynamicgruv2/{name}", [*shape, 3 * size],
-                            initializer=tf.random_uniform_initializer(-bound, bound)) for name, shape in rows.items()]
+            self.add_weight(f"dynamicgruv2/{name}", shape, initializer=tf.random_uniform_initializer(-bound, bound))
+            for name, shape in shapes.items()]
 
     def call(self, x: tf.Tensor, seq_length: Any = None, init_h: Any = None) -> Tuple[tf.Tensor, ...]:
         w_input, w_hidden, b_input, b_hidden = self._parameters
