@@ -27,5 +27,6 @@ def serve(monkeypatch, tmp_path, graph, fresh_report):
         return importlib.import_module(module)
 
     yield start
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("npu_bridge", "hccl", "npu_device", "moxing")]:
+    served = ("npu_bridge", "npu_device", "hccl", "moxing")
+    for name in [name for name in sys.modules if name.partition(".")[0] in served]:
         del sys.modules[name]

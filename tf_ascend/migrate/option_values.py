@@ -3,11 +3,10 @@ import os
 from typing import Any, Dict, Iterator, List, NamedTuple, Set
 
 import libcst as cst
-import libcst.matchers as m
 
 from tf_ascend.findings import ERROR, WARNING, Finding
 from tf_ascend.migrate.configs import Setting, constant, entries, settings
-from tf_ascend.migrate.reading.expressions import UNKNOWN, keywords
+from tf_ascend.migrate.reading.expressions import UNKNOWN, dotted, keywords
 from tf_ascend.migrate.reading.source import Api, Source
 from tf_ascend.options import rules
 from tf_ascend.options.table import OPTIONS
@@ -31,7 +30,6 @@ _OTHER_KEYWORDS: Dict[str, Set[str]] = {
     "ProfilingConfig": {"enable_profiling"}, "DumpConfig": set(), "DynamicInputConfig": set(),
 }
 _TAKERS = Api(["tf_ascend", "npu_bridge"], _OTHER_KEYWORDS)
-_PRINTED_DICT = m.Call(m.Name("str"), [m.Arg(m.Dict([m.AtLeastN(n=1)]))])
 OPTION_WORDS = r"parameter_map|tf_ascend|NPURunConfig|(?:Dump|Profiling|DynamicInput)Config"
 
 
@@ -71,7 +69,7 @@ def option_groups(source: Source) -> Iterator[Group]:
 def given(setting: Setting) -> Given:
     is_text = setting.field == "s" and isinstance(setting.value, str)  # Protobuf refuses it: see checks/options.py.
     value = UNKNOWN if is_text else _coerced(setting.key, setting.value)
-    if setting.key == "profiling_options" and setting.text and m.matches(setting.text, _PRINTED_DICT):
+    if setting.key == "profiling_options" and _is_printed_dict(setting.text):
         value = "{'key': 'value'}"  # Whatever it holds, Python prints single quotes.
     return Given(setting.statement, setting.key, value, setting.field)
 
@@ -88,6 +86,11 @@ def faults_in(option: Given, release: Release) -> List[Finding]:
     misplaced = rules.check_field(option.key, option.field, release) if option.field else []
     found = misplaced or rules.check_value(option.key, option.value, release)
     return [item for item in found if option.value is not UNKNOWN or item.code != "bad-option-value"]
+
+
+def _is_printed_dict(node: Any) -> bool:
+    is_str = isinstance(node, cst.Call) and dotted(node.func) == "str" and len(node.args) == 1
+    return is_str and isinstance(node.args[0].value, cst.Dict) and bool(node.args[0].value.elements)
 
 
 def _coerced(key: str, value: Any) -> Any:

@@ -51,7 +51,7 @@ if _shared.RELEASE.since("8.0.RC1"):
     from .scoped_graph_manager import scoped_graph_manager
 
 if _shared.RELEASE.since(_ported.PATCHES_SESSIONS):  # The vendor's later names came at about the same time.
-    from tensorflow.python.keras import backend
+    backend = tf.keras.backend
 
     from ._recipes import get_npu_local_rank_size
     from .estimator.npu import npu_plugin
