@@ -194,3 +194,54 @@ WARNINGS = [
     ("[ERROR] TDT(9,python):2021 [queue.cc:3] not yet open\n" + PROGRESS * 200, "error-survived"),
     (traceback("OSError: the board is away") + PROGRESS * 200, "error-survived"),
 ]
+
+
+def plog(component, *messages):
+    """Lines of CANN's own log."""
+    head = f"[ERROR] {component}(77,python):2022-03-04-05:06:07.008.009 [a.cc:1]77"
+    return "".join(f"{head} {text}\n" for text in messages)
+
+
+ABORTED = "2022-03-04 05:06:09.1: F tf_adapter/kernels/geop_npu.cc:570] GeOp7_0GEOP::::DoRunAsync Failed\n"
+ORPHAN = """\
+Process ForkServerProcess-3:
+Traceback (most recent call last):
+  File "/usr/local/Ascend/nnae/latest/python/te_fusion/parallel_compilation.py", line 9, in exec_compilation_task
+  File "/usr/lib/python3.7/multiprocessing/connection.py", line 368, in _send
+BrokenPipeError: [Errno 32] Broken pipe
+"""
+REFUSED_OP = "RuntimeError: ({'errCode': 'E80012', 'op_name': 'tile_d'}, 'In op, the rank should be in [0, 8]')"
+# A log, its first cause, and what the message must name.
+WITHOUT_A_CODE = [
+    (plog("TEFUSION", "FinishedTask[0]: kernel[None] res: prebuild failed. module[impl.max_pool] func[max_pool]",
+          "Op python exception: Traceback (most recent call last):",
+          '  File "/usr/local/Ascend/opp/op_impl/max_pool.py", line 7, in check', "ValueError: window is over 255")
+     + plog("FE", '"tid[1], taskId[3], node[tower_0/pool5], precompile failed"'),
+     "op-compile-failed", ["Op max_pool, node tower_0/pool5:", "window is over 255"]),
+    (plog("FE", "Failed to pre-compile node [opName:a/b, opType: Conv2D]."), "op-compile-failed",
+     ["Op Conv2D, node a/b:"]),
+    (from_the_adapter("E40021: Failed to compile Op [a/cast,]. (oppath: [cast.py], optype: [Cast])"),
+     "op-compile-failed", ["op Cast, node a/cast:"]),
+    (from_the_adapter("E60011: In op [conv2d], the stride must be in [1, 63]."), "op-compile-failed", ["op conv2d:"]),
+    (REFUSED_OP, "op-compile-failed", ["Op tile_d:", "[0, 8]"]),
+    ("TVMError: [EB0000] Check failed: a <= b (9 vs. 2) : exceed bound of memory", "op-compile-failed", ["9 vs. 2"]),
+    (plog("TEFUSION", "Op python exception: Traceback (most recent call last):", '  File "/a/op_impl/b.py", line 1',
+          "ModuleNotFoundError: No module named 'sympy'"), "cann-python-import", ["sympy"]),
+    (plog("GE", "Can't find any supported ops kernel and engine of a/dw, type is Foo"), "op-unsupported",
+     ["Op Foo, node a/dw:"]),
+    (plog("GE", "Call InferShapeAndType for node:a/sum(Add) failed"), "op-argument", ["Op Add, node a/sum:"]),
+    (plog("GE", "Out of memory : current var size[9] exceeds total var size[5]"), "variable-pool-full", []),
+    (plog("GE", "Out of memory: current graph size[9] exceeds total graph size[5]"), "graph-pool-full", []),
+    (plog("GE", "Current memoffset 9 is greater than memory manager malloc max size 5"), "graph-pool-full", []),
+    (plog("DRV", "[drv][devmm][devmm_ioctl_advise 190]<errno:12, 6> Ioctl device error!"), "device-out-of-memory", []),
+    (plog("RUNTIME", "Kernel task happen error, retCode=0x31, [vector core exception]."), "kernel-fault", []),
+    (plog("HCCP", "ra rdev init failed. ret(-67)"), "hccl-link", []),
+    (plog("HCCP", "ra rdev init failed, ret [-17]"), "hccl-address", []),
+    (plog("HCCP", "ra rdev init failed, ret(-22)"), "cann-logged-error", []),
+    ("EI0003: In [HcomInitByFile], value [0] for parameter [rankTablePath] is invalid.", "bad-rank-table", []),
+    (traceback("ModuleNotFoundError: No module named 'moxing'"), "moxing-missing", []),
+    (traceback("ImportError: `load_weights` requires h5py."), "module-missing", ["h5py"]),
+    ("write line error\n" * 3, "disk-full", []),
+    (traceback("KeyError: 'lr'") + plog("TUNE", "Traceback (most recent call last):", '  File "/op_impl/b.py", line 1',
+                                        "AttributeError: no connection"), "python-error", ["KeyError"]),
+]

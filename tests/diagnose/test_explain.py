@@ -14,7 +14,7 @@ from tests import support
 from tests.diagnose import logs
 from tests.diagnose.support import call_json
 from tf_ascend.cli import main
-from tf_ascend.diagnose import course, error_codes, log_reader, signs, tracebacks
+from tf_ascend.diagnose import course, error_codes, log_patterns, log_reader, tracebacks
 from tf_ascend.diagnose.clues import Marker
 from tf_ascend.diagnose.explain import explain_log
 from tf_ascend.findings import CATALOGUE, ERROR, finding
@@ -59,6 +59,31 @@ def test_trouble_that_stops_nothing_is_a_warning(explain, log, code):
 @pytest.mark.parametrize("log", [logs.HEALTHY, logs.HEALTHY * 3, logs.PROGRESS], ids=range(3))
 def test_quiet_on_a_healthy_log(explain, log):
     assert explain(log) == []
+
+
+@pytest.mark.parametrize("log, code, named", logs.WITHOUT_A_CODE, ids=[case[1] for case in logs.WITHOUT_A_CODE])
+@pytest.mark.parametrize("end", ["", f"\n{logs.ABORTED}{logs.ORPHAN * 2}Training end with return code: 250\n"],
+                         ids=["alone", "aborted"])
+def test_the_cause_comes_first_and_names_its_op(explain, log, code, named, end):
+    first, *others = explain(logs.HEALTHY + log + end)
+    assert first.code == code and all(words in first.message for words in named), first
+    assert codes(others) in ([], ["op-compile-failed"] * (code == "cann-python-import"))
+
+
+def test_a_compile_error_that_training_outlives_is_a_warning(explain):
+    assert codes(explain(f"{logs.REFUSED_OP}\n{logs.PROGRESS * 200}")) == ["error-survived"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+def test_a_shell_that_speaks_chinese(explain, encoding):
+    assert codes(explain(f"{logs.PROGRESS}run.sh: 行 3: 77 已杀死 python train.py\n".encode(encoding))) == ["killed"]
+
+
+def test_the_first_cause_of_each_recorded_log(explain):
+    for row in support.shared("cases/hazards/logs.tsv").read_text("utf-8").splitlines()[1:]:
+        log, answer = row.split("\t")
+        first = explain(log.replace("\\n", "\n"))[0]
+        assert re.search(answer, f"{first.code} {first.message.splitlines()[0]} {first.mend}"), first
 
 
 def test_a_clean_up_that_finds_nothing_is_no_failure(explain):
@@ -210,7 +235,7 @@ def test_shuffled_scraps_give_few_findings_with_true_lines(explain):
 
 
 def test_every_code_that_a_reader_gives_is_in_the_catalogue():
-    given = {code for table in signs.SIGNS.values() for code in table} | set(tracebacks.MEANINGS)
+    given = {code for table in log_patterns.LOG_PATTERNS.values() for code in table} | set(tracebacks.MEANINGS)
     given |= {code for code, _ in error_codes.KNOWN.values()} | {course.status_clue(n).code for n in range(-20, 256)}
     assert given <= set(CATALOGUE)
 
@@ -218,12 +243,18 @@ def test_every_code_that_a_reader_gives_is_in_the_catalogue():
 @settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.data())
 def test_skipping_blocks_by_their_words_loses_no_match(data):
-    patterns = [pattern for table in signs.SIGNS.values() for patterns in table.values() for pattern in patterns]
+    patterns = [pattern for table in log_patterns.LOG_PATTERNS.values() for patterns in table.values()
+                for pattern in patterns]
     pattern = data.draw(st.sampled_from([pattern for pattern in patterns if "(" in pattern and "(?!" not in pattern]))
     text = b"glued1" + data.draw(st.from_regex(pattern.replace("…", " . ").encode(), fullmatch=True)) + b"\n"
     marker = Marker(pattern)
     expected = re.search(pattern.replace("…", "[^\r\n]*").encode(), text.lower()) is not None
     assert any(marker.matches(log_reader.Block(text, 0, len(text), 0, 1, marker.words))) == expected
+
+
+def test_a_console_that_knows_only_ascii():
+    done = support.cli("explain", "-", input="KeyError: 学习率", env={"PYTHONIOENCODING": "ascii:surrogateescape"})
+    assert (done.returncode, done.stderr) == (1, "") and "KeyError: \\u5b66" in done.stdout
 
 
 def test_command(tmp_path, capsys):

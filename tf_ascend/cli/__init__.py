@@ -1,4 +1,5 @@
 """The `tf-ascend` command. Each subcommand is a module here with `add_arguments(parser)` and `run(args)`."""
+import codecs
 import importlib
 import io
 import os
@@ -34,7 +35,8 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         overview.parse_args(words[:1])  # Exits after the help, the version or an error.
         overview.print_help(sys.stderr)
         return 2
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict" and words[0] != "run":
+    if isinstance(sys.stdout, io.TextIOWrapper) and words[0] != "run" and (
+            sys.stdout.errors == "strict" or codecs.lookup(sys.stdout.encoding).name == "ascii"):
         sys.stdout.reconfigure(errors="backslashreplace")  # A Chinese path must not crash a Western console.
     name = words[0]
     try:

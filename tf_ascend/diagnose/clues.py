@@ -60,8 +60,8 @@ class Marker:
     """
 
     def __init__(self, pattern: str) -> None:
-        self._source = pattern.replace("…", _GAP).encode()
-        plain = re.sub(r"\\[^wWSD]", " ", self._source.decode())
+        self._source = pattern.replace("…", _GAP).encode("utf-8", "surrogateescape")
+        plain = re.sub(r"\\[^wWSD]", " ", self._source.decode("latin-1"))
         for part in _VARIABLE_PARTS:
             while re.search(part, plain):
                 plain = re.sub(part, "X", plain)

@@ -3,13 +3,15 @@ import re
 from typing import Dict, List, Match, Optional, Tuple
 
 from tf_ascend.diagnose.clues import Clue, Marker, Rank, clue_at, faults
+from tf_ascend.diagnose.failed_op import with_op
 from tf_ascend.diagnose.log_reader import Block
 
+_OP_FAMILIES = "56789AB"
 FAMILIES = {
     "1": "graph engine", "2": "fusion engine", "3": "AI CPU", "4": "op compilation", "C": "auto-tune", "E": "runtime",
     "F": "model deployment", "H": "ACL", "I": "HCCL", "J": "HCCP", "K": "profiling", "L": "driver",
     "M": "queue scheduler", "N": "DVPP", "O": "AMCT", "P": "dump", "Z": "operators",
-    **dict.fromkeys("56789AB", "op checks and compilation"),
+    **dict.fromkeys(_OP_FAMILIES, "op checks and compilation"),
 }
 TORCH_MODULES = {"00": "PTA, the framework", "01": "OPS, operators", "02": "DIST, collectives", "03": "GRAPH",
                  "04": "PROF, profiling"}
@@ -25,7 +27,7 @@ _MEANINGS: Dict[Rank, Dict[str, str]] = {
         "device-resources": "EL0006 EL0008 EL0009 EL0010 EL0011 EI0007",
         "input-timeout": "E30008",
         "cann-python-import": "E40020 EC0010",
-        "op-unsupported": "E19010 E10501 EZ0501 EZ3002 EZ3003 EZ9010",
+        "op-unsupported": "E19010 E13010 E10501 EZ0501 EZ3002 EZ3003 EZ9010",
         "op-argument": "EZ1001 EZ0001 EZ0002 EZ0003 EZ0005 EZ0006 EZ0007",
         "bad-environment": "EI0001 E20002 E40001 EE2001",
         "bad-option-value": "E10001",
@@ -110,6 +112,8 @@ class ErrorCodes:
             code, rank = "cann-inner-error", Rank.ERROR
         elif block.text[start - 1:start].isdigit() or not self._has_room_for(match):
             return  # After a digit, it is more likely the end of a hexadecimal number.
+        elif error[0] == "E" and error[1] in _OP_FAMILIES:
+            code, rank = "op-compile-failed", Rank.GENERAL
         else:
             code, rank = "cann-error" if error[0] == "E" else "cann-warning", Rank.GENERAL
         quote, end = [block.line(start)], block.line_span(start)[1]
@@ -123,9 +127,9 @@ class ErrorCodes:
             end = line.end()
             if b"TraceBack (" not in text and block.readable(text) not in ("", *quote):
                 quote.append(block.readable(text))
-        self._found[match.group()] = clue_at(block, match, code, rank)._replace(
+        self._found[match.group()] = with_op(block, clue_at(block, match, code, rank)._replace(
             end=block.offset + end, quote=tuple(quote[:_MOST_QUOTED]),
-            label=f"{error} ({FAMILIES.get(error[1], 'unknown family')})")
+            label=f"{error} ({FAMILIES.get(error[1], 'unknown family')})"))
 
 
 def _logged(block: Block, match: Match[bytes]) -> Clue:

@@ -11,8 +11,8 @@ from tf_ascend.base.files import PathLike
 from tf_ascend.diagnose.clues import Clue, Rank
 from tf_ascend.diagnose.course import Course, status_clue
 from tf_ascend.diagnose.error_codes import ErrorCodes
+from tf_ascend.diagnose.log_patterns import LogPatterns
 from tf_ascend.diagnose.log_reader import blocks
-from tf_ascend.diagnose.signs import Signs
 from tf_ascend.diagnose.tracebacks import Tracebacks
 from tf_ascend.findings import CATALOGUE, ERROR, WARNING, Finding, finding
 from tf_ascend.findings.catalogue import logs
@@ -44,8 +44,8 @@ def explain_log(path: PathLike, status: Optional[int] = None, encoding: Optional
 
 def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] = None,
                    encoding: Optional[str] = "utf-8") -> List[Finding]:
-    signs, codes, tracebacks, course = Signs(), ErrorCodes(), Tracebacks(), Course()
-    words = frozenset(word for marker in signs.markers + codes.markers + course.markers for word in marker.words)
+    patterns, codes, tracebacks, course = LogPatterns(), ErrorCodes(), Tracebacks(), Course()
+    words = frozenset(word for marker in patterns.markers + codes.markers + course.markers for word in marker.words)
     is_empty, binary_line = True, None
     try:
         for block in blocks(stream, words, encoding):
@@ -54,7 +54,7 @@ def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] =
                 if is_empty:
                     raise UserError(f"{name} is not text. Unpack it if it is an archive, and give one log: {_FORMS}.")
             is_empty = is_empty and not block.text.strip(_BLANK)
-            signs.read(block)
+            patterns.read(block)
             codes.read(block)
             tracebacks.read(block)
             course.read(block)
@@ -62,23 +62,23 @@ def explain_stream(stream: io.BufferedReader, name: str, status: Optional[int] =
         raise UserError(f"{name} is a damaged gzip file. Copy it again, or unpack what is left with zcat.") from None
     if is_empty and encoding is None:
         raise UserError(f"{name} is empty. If the job has just failed, give the log of its standard error (2>&1).")
-    found = [_finding(clue, name) for clue in _weigh(signs, codes, tracebacks, course, status)[:MOST_FINDINGS]]
+    found = [_finding(clue, name) for clue in _weigh(patterns, codes, tracebacks, course, status)[:MOST_FINDINGS]]
     if binary_line and not any(item.severity == ERROR for item in found):
         raise UserError(f"{name} holds data that is not text, after line {binary_line}. Give one log: {_FORMS}.")
     return found
 
 
-def _weigh(signs: Signs, codes: ErrorCodes, tracebacks: Tracebacks, course: Course, status: Optional[int],
+def _weigh(patterns: LogPatterns, codes: ErrorCodes, tracebacks: Tracebacks, course: Course, status: Optional[int],
            ) -> List[Clue]:
     """Returns the clues that count, root cause first."""
-    seen = signs.clues()
+    seen = patterns.clues()
     clues = _merge(codes.clues(), seen)
     errors = [error for error in tracebacks.clues() if not _repeats(error, [*seen, *codes.clues()])]
     # Where a peer was lost, the training that follows an error is that of another rank's log.
     alone = not any(clue.code == "hccl-peer-lost" for clue in clues)
     clues = [
         clue._replace(code="error-survived")
-        if (clue in errors or clue.rank is Rank.LOGGED) and alone and course.trained_after(clue) else clue
+        if (clue in errors or _may_be_retried(clue)) and alone and course.trained_after(clue) else clue
         for clue in clues + errors]
     clues += course.clues([clue for clue in clues if clue.rank is not Rank.SUSPECT])
     if status:
@@ -88,24 +88,31 @@ def _weigh(signs: Signs, codes: ErrorCodes, tracebacks: Tracebacks, course: Cour
     return _ranked(clues, codes.clues())
 
 
-def _merge(reports: List[Clue], signs: List[Clue]) -> List[Clue]:
-    """A sign inside a code's report is part of it, and names the cause if it is the more specific."""
+def _may_be_retried(clue: Clue) -> bool:
+    return clue.rank is Rank.LOGGED or (
+        clue.rank is Rank.GENERAL and clue.code in ("op-compile-failed", "device-out-of-memory"))
+
+
+def _merge(reports: List[Clue], matched: List[Clue]) -> List[Clue]:
+    """A pattern's match inside a code's report is part of it, and names the cause if it is the more specific."""
     merged = []
     for report in reports:
-        inside = [sign for sign in signs if report.start <= sign.start < report.end]
-        signs = [sign for sign in signs if sign not in inside]
+        inside = [clue for clue in matched if report.start <= clue.start < report.end]
+        matched = [clue for clue in matched if clue not in inside]
         best = min(inside, key=_order, default=report)
         if best.rank < report.rank or report.code == _CATCH_ALL and best.rank <= Rank.SYMPTOM:
             line = best.line if report.code == _CATCH_ALL else report.line
             quote = tuple(dict.fromkeys([*report.quote, *best.quote]))
-            report = report._replace(code=best.code, rank=best.rank, line=line, quote=quote)
+            label = ", ".join(filter(None, [report.label, best.label[:1].lower() + best.label[1:]]))
+            report = report._replace(code=best.code, rank=best.rank, line=line, quote=quote, label=label)
         merged.append(report)
-    return merged + signs
+    return merged + matched
 
 
 def _repeats(error: Clue, others: List[Clue]) -> bool:
-    """Whether an exception's message holds another clue that says as much."""
-    return any(other.key in error.key for other in others if other.rank <= max(Rank.SYMPTOM, error.rank))
+    """Whether an exception's message holds another clue that says as much, or is quoted by one."""
+    return any(other.key in error.key or (error.code == "python-error" and error.quote[0] in other.quote[1:])
+               for other in others if other.rank <= max(Rank.SYMPTOM, error.rank))
 
 
 def _ranked(clues: List[Clue], reports: List[Clue]) -> List[Clue]:

@@ -6,12 +6,13 @@ from typing import Dict, List, Match, Optional
 from tf_ascend.diagnose.clues import Clue, Rank, clue_at, is_talk
 from tf_ascend.diagnose.log_reader import Block, Matches
 
-# These are too common in healthy logs to be signs, but not as the message of the last exception.
+# These are too common in healthy logs to be log patterns, but not as the message of the last exception.
 MEANINGS = {
     "bad-option-value": r"OptionError",
     "obs-unstable": r"BrokenPipeError",
     "host-out-of-memory": r"\bMemoryError|Cannot allocate memory",
-    "module-missing": r"No module named",
+    "moxing-missing": r"No module named '?moxing\b",
+    "module-missing": r"No module named|ImportError: .*(?:\brequires \w|is required|not installed|[Ii]nstall \W?\w)",
     "library-missing": r"cannot open shared object",
     "file-missing": r"No such file or directory|FileNotFoundError",
     "permission-denied": r"Permission denied|Read-only file system",
@@ -34,7 +35,11 @@ _ANY_NAME = re.compile(rb"(?:\w+\.[\w.]*[A-Za-z]|[A-Z][a-z]+[A-Z]\w+)(?:: |(?=[\
 _MOST_FRAME_LINES = 200
 _NAME_START = re.compile(rb"[\w.]*$")
 _FRAME = re.compile(rb'File "([^"\r\n]{1,300})", line (\d+)')
-_LIBRARY = re.compile(rb"(?:site|dist)-packages|[/\\][Ll]ib[/\\](?:python\d|\w+\.py)|^<|[/\\]tf_ascend[/\\]")
+_LIBRARY = re.compile(rb"(?:site|dist)-packages|[/\\][Ll]ib[/\\](?:python\d|\w+\.py)|^<|[/\\]tf_ascend[/\\]"
+                      rb"|/local/Ascend/|/op_impl/")
+_CANN_LOG_LINE = re.compile(rb"\[ERROR\] [A-Z_]+\(\d+")
+_CANN_WORKER = re.compile(rb"/(?:te_fusion|repository_manager|multiprocessing)/")
+_CONNECTION_LOST = re.compile(r"BrokenPipeError|ConnectionRefusedError|FileNotFoundError: \[Errno 2\] [\w ]+$")
 _SURVIVED = re.compile(rb"Exception ignored in|--- Logging error ---|Error in atexit|Error in sys\.exit")
 _LONG_MESSAGE = re.compile(r"RuntimeError|InternalError|errors_impl|tf_ascend")  # These carry CANN's reports.
 _WORTH_QUOTING = re.compile(r"ERR\d{5}|\(\d\) [A-Z]")
@@ -92,10 +97,15 @@ def _exception(block: Block, match: Match[bytes]) -> Optional[Clue]:
     ahead, header, frames = block.before(first).rpartition(b"Traceback (most recent call last)")
     if has_frames and header and _SURVIVED.search(b"".join(ahead[-1000:].splitlines()[-2:])):
         return None
-    clue = clue_at(block, match, code, Rank.HEADLINE if _ECHO.search(said) else Rank.ERROR)
+    own = [frame for frame in _FRAME.finditer(frames) if has_frames and not _LIBRARY.search(frame.group(1))]
+    rank = Rank.HEADLINE if _ECHO.search(said) else Rank.ERROR
+    if _CANN_LOG_LINE.search(prefix):  # Raised in CANN's own Python, which also fails in this way as a job ends.
+        code, rank = ("cann-python-import", Rank.CODE) if code == "module-missing" else (code, Rank.LOGGED)
+    elif has_frames and not own and _CONNECTION_LOST.search(said) and _CANN_WORKER.search(frames):
+        return None  # The op compiler's workers all say this once the job is dead.
+    clue = clue_at(block, match, code, rank)
     lines = block.lines_after(start, 6 if _LONG_MESSAGE.search(said) else 0)
     below = list(itertools.takewhile(_is_message, (block.readable(line.group()) for line in lines)))
-    own = [frame for frame in _FRAME.finditer(frames) if has_frames and not _LIBRARY.search(frame.group(1))]
     place = f"Raised from {block.readable(own[-1].group(1))}:{own[-1].group(2).decode()}" if own else ""
     return clue._replace(
         key="\n".join([said, *below]), quote=(*clue.quote, *filter(_WORTH_QUOTING.search, below)), label=place)

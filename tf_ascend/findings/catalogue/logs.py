@@ -10,6 +10,12 @@ KINDS = [
          "Lower the batch size, and check with `tf-ascend smi` that no other process holds memory. If it fails late, "
          "graphs pile up: keep shapes fixed and add no ops in the loop. With many v1 conds, call "
          "tf.enable_control_flow_v2()."),
+    Kind("variable-pool-full", ERROR, "The variables do not fit their pool on the device (variable_memory_max_size).",
+         "Raise variable_memory_max_size above the size in the line, and lower graph_memory_max_size by as much: on a "
+         "910 the two share 31 GB. Optimizer slots count too."),
+    Kind("graph-pool-full", ERROR, "A graph's tensors do not fit their pool on the device (graph_memory_max_size).",
+         "Lower the batch size or the input size. Or raise graph_memory_max_size, and lower variable_memory_max_size "
+         "by as much: on a 910 the two share 31 GB."),
     Kind("host-out-of-memory", ERROR, "The host ran out of memory.",
          "Lower the batch size, the shuffle and prefetch buffers or the number of loader workers."),
     Kind("device-resources", ERROR, "The device's resources (memory, streams, events or models) are exhausted.",
@@ -40,7 +46,8 @@ KINDS = [
          "Cast to a type in the list that the line gives: use fp16 in place of bf16."),
     Kind("op-argument", ERROR, "An op refused an argument.", "Correct the shape, type or value that the line names."),
     Kind("op-compile-failed", ERROR, "The op compiler failed to compile an op.",
-         "Check the op's input shapes and types, and that the toolkit suits the chip. " + _MORE_DETAIL),
+         "Change the shape, type or attribute that the quoted lines name, or keep this op on the host "
+         "(mix_compile_mode=True and without_npu_compile_scope). A newer CANN may accept it. " + _MORE_DETAIL),
     Kind("kernel-fault", ERROR, "A kernel failed while it ran on the device.",
          "Check the inputs of the op that the lines name for bad indices and shapes, by running it on the CPU. With "
          "torch_npu, ASCEND_LAUNCH_BLOCKING=1 makes the traceback point at the op."),
@@ -106,6 +113,8 @@ KINDS = [
     Kind("module-missing", ERROR, "A Python module is not installed or not on the path.",
          "Install it (on ModelArts, list it in pip-requirements.txt beside the boot file), or add its folder to "
          "PYTHONPATH."),
+    Kind("moxing-missing", ERROR, "MoXing exists only on ModelArts. The package of that name on PyPI is another one.",
+         "Start the script with `tf-ascend run`, which provides moxing."),
     Kind("library-missing", ERROR, "A shared library was not found.",
          "Install it, or add its folder to LD_LIBRARY_PATH; for CANN's libraries, source set_env.sh."),
     Kind("command-missing", ERROR, "The shell did not find a command.", "Install it, or correct its name or PATH."),

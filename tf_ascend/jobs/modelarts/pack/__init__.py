@@ -58,7 +58,7 @@ def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: 
     unknown = sort_model_flags(what, arguments)[1]
     if unknown:
         raise UserError(f"{what} does not take {unknown[0]} in a job. See `tf-ascend train {what} --help`.")
-    needs = Requirements([] if what == "lenet" else ["Pillow"], {}, [], [])
+    needs = Requirements(list(train.REQUIREMENTS[what]), {}, [], [])
     files: Dict[str, Content] = {_LIBRARY: _zip_library(out, with_models=True)}
     return Packed(out, _write(out, files, f"boot_model({what!r}, {list(arguments)!a})", needs), {}, needs, None)
 

@@ -3,6 +3,7 @@ import re
 from typing import Dict, List, Optional, Tuple
 
 from tf_ascend.diagnose.clues import Clue, Marker, Rank, clue_at, faults
+from tf_ascend.diagnose.failed_op import with_op
 from tf_ascend.diagnose.log_reader import Block
 from tf_ascend.findings import CATALOGUE
 from tf_ascend.findings.catalogue import logs
@@ -16,8 +17,13 @@ def _alone(word: str) -> str:
     return word + rf"(?<![a-z] {word})(?<![a-z]{word})(?:  | ?[\r\n]|\Z)"
 
 
+def _chinese(words: str) -> List[str]:
+    """Returns patterns for the words in UTF-8 and in GBK, since logs are searched as bytes."""
+    return [words, words.encode("gbk").decode("ascii", "surrogateescape")]
+
+
 # Each pattern is a `Marker`.
-SIGNS: Dict[Rank, Dict[str, List[str]]] = {
+LOG_PATTERNS: Dict[Rank, Dict[str, List[str]]] = {
     Rank.CAUSE: {
         # The adapter and the graph
         "dynamic-shape": [r"the input shape of \S+ is dynamic"],
@@ -69,12 +75,16 @@ SIGNS: Dict[Rank, Dict[str, List[str]]] = {
         "disk-full": [r"no space left on device", r"disk quota exceeded"],
         "host-out-of-memory": [r"std::bad_alloc", r"out of memory: (?:kill|killed) process", r"oomkilled",
                                r"detected \d+ oom[-_]kill event"],
+        "variable-pool-full": [r"current var size…exceeds total var size"],
+        "graph-pool-full": [r"current graph size…exceeds total graph size", r"than memory manager malloc max size"],
         # Ops
         "op-kernel-missing": [r"does not has any binary"],
         "op-dtype": [r"not implemented for dt_\w+, should be in dtype support list"],
         # Several cards
         "hccl-not-initialised": [r"get rank (?:id|size) error", r"call hcom_bind_model failed"],
-        "hccl-address": [r"ra rdev init failed", r"is not found in the nic list"],
+        "hccl-address": [r"ra rdev init failed[.,]? ?ret ?.-17\b", r"is not found in the nic list"],
+        "hccl-link": [r"ra (?:rdev init|hdc message process) failed[.,]? ?ret ?.-67\b"],  # ENOLINK
+        "bad-rank-table": [r"parameter \[rank_?table\w*\] is invalid"],
         "port-in-use": [r"address already in use"],
         # ModelArts and OBS
         "unknown-flag": [r"error: unrecognized arguments", r"unknown command line flag"],
@@ -95,8 +105,9 @@ SIGNS: Dict[Rank, Dict[str, List[str]]] = {
             r"dst tensor is not initialized"],
         "bad-rank-table": [r"the ranktable (?:or rank )?is invalid", r"hcomloadranktablefile\]"],
         "bad-device-id": [r"invalid device (?:id|ordinal)\b", r"set device failed, invalid device"],
-        "op-unsupported": [r"no supported ops kernel and engine", r"no opkernel was registered to support",
-                           r"op type not registered"],
+        "op-unsupported": [r"no supported ops kernel and engine", r"find any supported ops kernel and engine",
+                           r"no opkernel was registered to support", r"op type not registered"],
+        "disk-full": [_alone("write line error")],
         "hccl-link": [r"cqe (?:err|error) status"],
         "device-fault": [r"device\S* lost (?:heartbeat|heartbeart)", r"uncorrectable ecc error", r"error: uce error"],
         "checkpoint-mismatch": [r"key \S+ not found in checkpoint", r"assign requires shapes of both tensors to match"],
@@ -105,10 +116,19 @@ SIGNS: Dict[Rank, Dict[str, List[str]]] = {
     },
     Rank.GENERAL: {
         "kernel-fault": [r"(?:aicore|aicpu|aivec) kernel execute failed", r"the error from device ?\(",
-                         r"(?:aicore|aivec|aivector) error(?: exception| error|, core id)"],
+                         r"(?:aicore|aivec|aivector) error(?: exception| error|, core id)",
+                         r"\[(?:aicore|aicpu|vector core) (?:trap )?exception\]", r"\[aicore timeout\]"],
+        "input-timeout": [r"\[aicpu timeout\]"],
+        # Errno 12 is ENOMEM.
+        "device-out-of-memory": [r"\[(?:devmm_ioctl_advise|devmm_ioctl_alloc_dev|halmem\w+) \d+\] ?<errno:12\b",
+                                 r"advise mem error", r"malloc device memory failed"],
+        "op-argument": [r"call infershapeandtype for node…failed"],
         "device-not-started": [r"tsd client wait response fail"],
         "wrong-arguments": [r"fatal flags parsing error", r"\.py: error: (?!unrecognized)"],
-        "op-compile-failed": [r"failed to compile (?:node|op) ?\["],
+        "op-compile-failed": [
+            r"failed to (?:pre-?)?compile (?:node|op)\b", r"res: (?:pre)?build failed", r"op python exception",
+            r"pre-?compile (?:op ?\[…)?failed", r"node ?\[…(?:op )?compile failed", r"compile op ?[\[(]…failed",
+            r"errcode.: .e[4-9ab]\d{4}\b", r"tvmerror: "],
         "adapter-broken": [r"\.so[.\d]*: undefined symbol"],
         "obs-refused": [r"error occurs when accessing to obs", r"moxfilereadexception:"],
     },
@@ -117,7 +137,7 @@ SIGNS: Dict[Rank, Dict[str, List[str]]] = {
         "hccl-connect-timeout": [r"get (?:socket|sokcet) timeout", r"wait socket establish timeout",
                                  r"connected p2p timeout", r"link_error_info", r"wait timeout for (?:sockets|get) ",
                                  r"connection failure between this device and target device"],
-        "killed": [_alone("killed"), r"line \d+: +\d+ killed", "已杀死",
+        "killed": [_alone("killed"), r"line \d+: +\d+ killed", *_chinese("已杀死"),
                    r"killed by signal:? (?:killed|9\b|sigkill)", r"signal 9 \((?:sigkill|killed)"],
     },
     Rank.AFTERMATH: {
@@ -131,24 +151,25 @@ SIGNS: Dict[Rank, Dict[str, List[str]]] = {
     Rank.SIGNAL: {
         "crashed": [r"segmentation fault", r"\(core dumped\)", r"fatal python error", r"illegal instruction",
                     r"bus error", r"terminate called after throwing", r"killed by signal:? (?:[4678]|11)\b",
-                    "核心已转储", "吐核"],
+                    *_chinese("核心已转储"), *_chinese("吐核")],
     },
     Rank.SUSPECT: {
         "input-refused": [r"tf-ascend [a-z]+: (?!starting |…\[(?:warning|note)\])"],
         "crashed": [_alone("aborted")],
         "stopped": [_alone("terminated")],
         "windows-line-ends": [r"\\r': command not found", r"\^m: bad interpreter"],
-        "command-missing": [r": command not found(?<!\\r': command not found)", "未找到命令"],
-        "permission-denied": [r"permission denied", "权限不够"],
-        "file-missing": [r"no such file or directory", "没有那个文件或目录"],
+        "command-missing": [r": command not found(?<!\\r': command not found)", *_chinese("未找到命令")],
+        "permission-denied": [r"permission denied", *_chinese("权限不够")],
+        "file-missing": [r"no such file or directory", *_chinese("没有那个文件或目录")],
         "library-missing": [r"cannot open shared object"],
-        "module-missing": [r"no module (?:named|name) "],
+        "moxing-missing": [_NO_MODULE + r"moxing\b"],
+        "module-missing": [r"no module (?:named|name) (?!.?moxing\b)"],
         "no-network": [r"network is unreachable", r"urlopen error", r"could not find a version that satisfies"],
     },
 }
 
-# Where a log leaves more causes open than the rehearsal, whose mend is in the catalogue.
-_MENDS = {
+# Where a log leaves more causes open than the rehearsal, whose fix is in the catalogue.
+_FIXES = {
     "variable-missing": "Run the variable's initializer. If you did, it is used on the host, as a rule in "
                         "preprocessing: make it a constant (tf.zeros, not tf.keras.backend.zeros), or set "
                         "mix_compile_mode=True.",
@@ -159,31 +180,32 @@ _OWN_ERROR = re.compile(rb"\[error\] (?<=[a-z] \[error\] )")
 _EXPLAINED = {kind.code for kind in logs.KINDS}  # An earlier explanation is worth less than the lines that it quotes.
 
 
-class Signs:
-    """Keeps the first line that shows each sign; of a suspect, the last."""
+class LogPatterns:
+    """Keeps the first line that matches each pattern; of a suspect, the last."""
 
     def __init__(self) -> None:
-        self._signs = [
+        self._patterns = [
             (code, rank, Marker(pattern))
-            for rank, signs in SIGNS.items() for code, patterns in signs.items() for pattern in patterns]
-        self.markers = [marker for _, _, marker in self._signs]
+            for rank, table in LOG_PATTERNS.items() for code, patterns in table.items() for pattern in patterns]
+        self.markers = [marker for _, _, marker in self._patterns]
         self._found: Dict[Tuple[str, Optional[Marker]], Clue] = {}
 
     def read(self, block: Block) -> None:
         if block.holds(b"error"):
             self._read_own_errors(block)
-        for code, rank, marker in self._signs:
+        for code, rank, marker in self._patterns:
             if rank is not Rank.SUSPECT and (code, marker) in self._found:
                 continue
             match = next(faults(block, marker.latest(block) if rank is Rank.SUSPECT else marker.matches(block)), None)
             if match:
-                self._found[code, marker] = clue_at(block, match, code, rank)._replace(mend=_MENDS.get(code))
+                clue = clue_at(block, match, code, rank)._replace(mend=_FIXES.get(code))
+                self._found[code, marker] = with_op(block, clue)
 
     def clues(self) -> List[Clue]:
         return list(self._found.values())
 
     def _read_own_errors(self, block: Block) -> None:
-        """Findings that tf_ascend printed keep their own cause and mend."""
+        """Findings that tf_ascend printed keep their own cause and fix."""
         for match in block.matches(_OWN_ERROR, block.text):
             start = match.start()
             named = block.text[max(start - 40, 0):start].split()[-1].rpartition(b":")[2].decode("latin-1")
