@@ -44,6 +44,16 @@ def test_the_gru_gives_the_values_of_keras(layers):
         np.testing.assert_allclose(*sess.run([y, expected]), atol=1e-5)
 
 
+def test_attention_decides_how_much_of_the_state_is_replaced(layers):
+    attention = np.float32([[0, 1]] * 4)
+    outputs = layers.DynamicAUGRU(5, tf.float32)(tf.constant(X), tf.constant(attention))
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        y, _, update, _, _, new, _ = sess.run(outputs)
+    np.testing.assert_allclose(y[:, 1], new[:, 1], atol=1e-6)
+    np.testing.assert_allclose(y[1:, 0], update[1:, 0] * y[:-1, 0] + (1 - update[1:, 0]) * new[1:, 0], atol=1e-6)
+
+
 def test_a_setting_that_is_not_offered_says_so(layers):
     with pytest.raises(NotImplementedError, match="lacks DynamicRNN with time_major=False"):
         layers.DynamicRNN(5, tf.float32, time_major=False)

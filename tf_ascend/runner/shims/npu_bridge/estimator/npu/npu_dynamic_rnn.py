@@ -80,6 +80,8 @@ class DynamicRNN(_Fused):
 class DynamicGRUV2(_Fused):
     """A GRU. It returns y, h, the update and reset gates, the new state, and the hidden part of that."""
 
+    _prefix = "dynamicgruv2"
+
     def __init__(self, hidden_size: int, dtype: Any, direction: str = DYNAMIC_RNN_UNIDIRECTION, cell_depth: int = 1,
                  keep_prob: float = 1.0, cell_clip: float = -1.0, num_proj: int = 0, time_major: bool = True,
                  activation: str = "tanh", gate_order: str = "zrh", reset_after: bool = True,
@@ -94,21 +96,37 @@ class DynamicGRUV2(_Fused):
         shapes = {"weight_input": [width, 3 * size], "weight_hidden": [size, 3 * size], "bias_input": [3 * size],
                   "bias_hidden": [3 * size]}
         self._parameters = [
-            self.add_weight(f"dynamicgruv2/{name}", shape, initializer=tf.random_uniform_initializer(-bound, bound))
+            self.add_weight(f"{self._prefix}/{name}", shape, initializer=tf.random_uniform_initializer(-bound, bound))
             for name, shape in shapes.items()]
 
     def call(self, x: tf.Tensor, seq_length: Any = None, init_h: Any = None) -> Tuple[tf.Tensor, ...]:
+        y, h, update, _, reset, new, hidden_new = self._attend(x, tf.zeros_like(x[..., 0]), seq_length, init_h)
+        return y, h, update, reset, new, hidden_new
+
+    def _attend(self, x: tf.Tensor, attention: tf.Tensor, seq_length: Any, init_h: Any) -> Tuple[tf.Tensor, ...]:
         w_input, w_hidden, b_input, b_hidden = self._parameters
 
         def step(row: tf.Tensor, state: Tensors) -> Tensors:
-            fed = dict(zip(self._gate_order, tf.split(tf.matmul(row, w_input) + b_input, 3, 1)))
+            fed = dict(zip(self._gate_order, tf.split(tf.matmul(row[:, :-1], w_input) + b_input, 3, 1)))
             held = dict(zip(self._gate_order, tf.split(tf.matmul(state[0], w_hidden) + b_hidden, 3, 1)))
             update, reset = (tf.sigmoid(fed[gate] + held[gate]) for gate in "zr")
-            new = tf.tanh(fed["h"] + reset * held["h"])
-            return [update * state[0] + (1 - update) * new, update, reset, new, held["h"]]
+            new, kept = tf.tanh(fed["h"] + reset * held["h"]), (1 - row[:, -1:]) * update
+            return [kept * state[0] + (1 - kept) * new, update, kept, reset, new, held["h"]]
 
-        outputs = _recur(step, x, [self._state(init_h, x)], 4, seq_length)
+        rows = tf.concat([x, tf.reshape(attention, tf.shape(x[..., :1]))], 2)
+        rows.set_shape(x.shape[:2].concatenate([x.shape.as_list()[2] + 1]))
+        outputs = _recur(step, rows, [self._state(init_h, x)], 5, seq_length)
         return (device_only(tf.identity(outputs[0])), *outputs)
+
+
+class DynamicAUGRU(DynamicGRUV2):
+    """A GRU whose update gate is multiplied by 1 - attention. That product follows the gate in its outputs."""
+
+    _prefix = "dynamicaugru"
+
+    def call(self, x: tf.Tensor, weight_att: tf.Tensor, seq_length: Any = None,  # type: ignore[override]
+             init_h: Any = None) -> Tuple[tf.Tensor, ...]:
+        return self._attend(x, weight_att, seq_length, init_h)
 
 
 def _recur(step: Callable[[tf.Tensor, Tensors], Tensors], x: tf.Tensor, state: List[tf.Tensor], gates: int,
