@@ -158,9 +158,9 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, flags, words):
 
 
 def test_the_wrong_python_gets_one_line(tmp_path):
-    (tmp_path / "tensorflow.py").write_text("__version__ = '2.15.0'")
+    (tmp_path / "tensorflow.py").write_text("__version__ = '2.22.0'")
     answer = cli("train", "lenet", cwd=tmp_path)
-    assert answer.returncode == 2 and "it has 2.15.0" in answer.stderr and len(answer.stderr.splitlines()) == 1
+    assert answer.returncode == 2 and "it has 2.22.0" in answer.stderr and len(answer.stderr.splitlines()) == 1
 
 
 def test_help_lists_the_models_flags_once():

@@ -11,6 +11,7 @@ from typing import List
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import write_text
 from tf_ascend.jobs.train import REFUSED, models_root
+from tf_ascend.target.installation import TENSORFLOWS, series
 
 
 def main(refusal_file: str, model: str, flags: List[str]) -> int:
@@ -34,14 +35,16 @@ def main(refusal_file: str, model: str, flags: List[str]) -> int:
 
 
 def _check_tensorflow() -> None:
+    version = None
     try:
         import tensorflow
-        found = f"it has {tensorflow.__version__}"
+        version = tensorflow.__version__
+        found = f"it has {version}"
     except Exception as error:  # A mismatched protobuf or NumPy fails in many ways.
         found = f"importing it fails with {type(error).__name__}: {' '.join(str(error).split()[:20])}"
-    if not found.startswith("it has 1.15."):
-        raise UserError(f"{sys.executable} lacks a working TensorFlow 1.15 ({found}). Use a Python 3.7 that has it, "
-                        "or a launcher in run_scripts/, which sets one up.")
+    if series(version) not in TENSORFLOWS:
+        raise UserError(f"{sys.executable} lacks a working TensorFlow {' or '.join(TENSORFLOWS)} ({found}). Use a "
+                        "Python that has one, or a launcher in run_scripts/, which sets one up.")
 
 
 if __name__ == "__main__":
