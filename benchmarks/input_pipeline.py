@@ -12,7 +12,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import tensorflow.compat.v1 as tf
 
-from datasets import crops, images, labelled
+from datasets import crops, images, labelled, splits
 from datasets.order import Shard
 
 BATCH = 64
@@ -39,7 +39,7 @@ def write_photos(folder, count):
 
 
 def ours(folder):
-    split = labelled.load(folder, labelled.TRAINING)
+    split = labelled.load(folder, splits.TRAINING)
     return crops.training_batches(split.numbered(split.classes), Shard(BATCH), CROP)
 
 

@@ -7,12 +7,12 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 from absl import logging
 
 from datasets import mnist, splits
-from datasets.files import BadInput, entries, files_under, locate, without_test_files
+from datasets.files import BadInput, entries, files_under, without_test_files
 from datasets.formats import Unreadable, is_image
 from datasets.images import encode_png
 from datasets.records import Records, is_record_file
 from datasets.source import Source, from_files
-from datasets.splits import TRAINING, VALIDATION
+from datasets.splits import TRAINING
 
 # How a flat file's name gives its class. The form that fits the most files is used; in a tie, the first.
 _NAME_FORMS = [re.compile(form) for form in (
@@ -54,14 +54,13 @@ class Split(NamedTuple):
 
 def load(data_path: Path, split: str) -> Split:
     """Returns the TRAINING or VALIDATION split, in `data_path` or a folder below. No file is in both."""
-    root = locate(data_path, lambda folder: bool(splits.parts(folder, TRAINING) or splits.parts(folder, VALIDATION)),
-                  "train/ with val/ or test/, or TFRecords named so")
+    root = splits.root_of(data_path)
     parts = splits.parts(root, split)
     if not parts:
         raise BadInput(f"{root} lacks {split}/ or {split}* TFRecords. Put that part of the data there.")
     files = _files(parts, split)
     if split == TRAINING:
-        files = without_test_files(files, _files(splits.parts(root, VALIDATION), VALIDATION))
+        files = without_test_files(files, [name for part in splits.held_out(root) for name in files_under(part)])
     return _from_records(root, files) if files and is_record_file(files[0]) else _from_folder(parts[0], files)
 
 

@@ -1,11 +1,11 @@
 """Pairs of degraded and clean grey images, made from clean ones or read from the ModelZoo's TFRecords."""
 from pathlib import Path
-from typing import Callable, Iterator, Optional, Tuple
+from typing import Callable, Iterator, List, Optional, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from datasets import images
+from datasets import images, splits
 from datasets.files import SAMPLES, BadInput, files_under, without_test_files
 from datasets.formats import is_image
 from datasets.order import Shard, pick
@@ -16,6 +16,7 @@ SAMPLE_TRAINING = SAMPLES / "photos" / "train"
 SAMPLE_TEST = SAMPLES / "photos" / "test"
 SAMPLE_CREDIT = "CC0 and public-domain photos from scikit-image"
 PATCH = 31
+STRIPS = "strips"  # The folder in which a run shows its test images.
 
 # Takes a uint8 image [height, width, 1] and two whole numbers as a seed; gives one of the same shape.
 Degradation = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -48,9 +49,22 @@ def holds_pairs(path: Path) -> bool:
     return any(map(is_record_file, files_under(path)))
 
 
+def test_parts(path: Path) -> List[Path]:
+    """Returns the val/ or test/ that lies beside a train/ in the data, if there is one."""
+    root = _root_of_splits(path)
+    return splits.parts(root, splits.VALIDATION) if root else []
+
+
 def load(path: Path, leave_out: Optional[Path] = None) -> Source:
-    """Returns the record pairs at `path` if it has any, else its images; without the test files of `leave_out`."""
-    files = without_test_files(files_under(path), files_under(leave_out) if leave_out else [], copies=True)
+    """Returns the record pairs at `path` if it has any, else its images.
+
+    Test data is left out: that of `leave_out`, what lies beside a train/ under a test name, and earlier runs' strips.
+    """
+    root = _root_of_splits(path)
+    held_out = [*([leave_out] if leave_out else []), *(splits.held_out(root) if root else [])]
+    files = [name for name in files_under(path) if not _is_strip(Path(name))
+             and not (root and is_record_file(name) and not splits.belongs(name, splits.TRAINING))]
+    files = without_test_files(files, [name for part in held_out for name in files_under(part)], copies=True)
     record_files = list(filter(is_record_file, files))
     if record_files:
         records = Records(record_files)
@@ -84,6 +98,18 @@ def test_pairs(source: Source, degrade: Degradation) -> Iterator[Tuple[str, np.n
 
     for (index,), (pair,) in images.in_order(source, prepare):
         yield source.name(index), pair[..., 0], pair[..., 1]
+
+
+def _root_of_splits(path: Path) -> Optional[Path]:
+    try:
+        root = splits.root_of(path)
+    except BadInput:  # Clean images need no particular layout.
+        return None
+    return root if splits.parts(root, splits.TRAINING) else None
+
+
+def _is_strip(path: Path) -> bool:
+    return path.parent.name == STRIPS and path.parent.with_name("summary.json").exists()
 
 
 def _layers(clean: tf.Tensor, degraded: tf.Tensor) -> tf.Tensor:

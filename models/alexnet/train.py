@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags, logging
 
-from datasets import crops, labelled, mnist
+from datasets import crops, labelled, mnist, splits
 from datasets.files import BadInput
 from datasets.images import in_order
 from datasets.order import Shard
@@ -39,7 +39,7 @@ class AlexNet(Classifier):
     rate_exponent = 1.0
 
     def load_training_data(self) -> TrainingData:
-        split = _load(labelled.TRAINING)
+        split = _load(splits.TRAINING)
         if len(split.classes) < 2:
             raise BadInput(f"{split.where} has only the class {split.classes[0]!r}. Give it at least two.")
         if not split.has_just(self.classes):  # If it does, the checkpoint's order stands.
@@ -52,7 +52,7 @@ class AlexNet(Classifier):
     def load_test_data(self) -> None:
         if not FLAGS.data_path:
             logging.info("No --data_path: using the embedded sample, %s.", mnist.SAMPLE_CREDIT)
-        self._test = self.checked(_load(labelled.VALIDATION).numbered(self.classes))
+        self._test = self.checked(_load(splits.VALIDATION).numbered(self.classes))
 
     def training_batches(self, shard: Shard) -> tf.data.Dataset:
         are_digits = not FLAGS.data_path
@@ -82,7 +82,7 @@ class AlexNet(Classifier):
 def _load(split: str) -> labelled.Split:
     if FLAGS.data_path:
         return labelled.load(Path(FLAGS.data_path), split)
-    return labelled.from_digits(mnist.load(mnist.SAMPLE, "train" if split == labelled.TRAINING else "test"))
+    return labelled.from_digits(mnist.load(mnist.SAMPLE, "train" if split == splits.TRAINING else "test"))
 
 
 if __name__ == "__main__":

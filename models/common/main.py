@@ -3,6 +3,7 @@ import contextlib
 import os
 import sys
 import time
+import warnings
 from logging import Formatter
 from pathlib import Path
 from typing import Any, Dict, Optional, Type
@@ -23,6 +24,7 @@ from models.common.storing import write_json
 
 def main(kind: Type[Model]) -> None:
     tf.logging.set_verbosity(tf.logging.ERROR)  # TensorFlow 1.15 warns of its own use of deprecated functions.
+    warnings.filterwarnings("ignore", "`(tf.layers|layer.apply).* is deprecated")  # And TensorFlow 2 of ours.
     tf.disable_v2_behavior()
     logging.use_absl_handler()
     logging.get_absl_handler().setFormatter(Formatter("%(message)s"))

@@ -82,7 +82,8 @@ def _check_resume(model: Model, resumed: Checkpoint, now: history.Stretch, last_
     if earlier.get("data", now["data"]) != now["data"] or resumed.settings.get("classes", []) != model.classes:
         source = f" ({earlier['data_path'] or 'the embedded sample'}, as it was then)" if "data_path" in earlier else ""
         raise BadInput(f"the run in {folder} was trained on other data{source}. To start afresh, name a new "
-                       f"--output_path (in a job, train_url). To fine-tune, also add --ckpt_path={folder}.")
+                       f"--output_path (in a job, train_url). To fine-tune, also add --ckpt_path={folder} (in a job, "
+                       "the relative path of a copy inside data_url).")
     changes = history.changes(earlier, now)
     if changes and resumed.step >= last_step:
         raise BadInput(f"the run in {folder} has ended at step {resumed.step}, so nothing would train with the change "

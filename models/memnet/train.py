@@ -1,13 +1,13 @@
 """Trains MemNet to restore images: `tf-ascend train memnet`, or `python -m models.memnet.train`."""
 import itertools
 from pathlib import Path
-from typing import List, Optional, Tuple
+from typing import List, Optional, Set, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 from absl import flags, logging
 
-from datasets import images, restoration, splits
+from datasets import images, restoration
 from datasets.files import BadInput
 from datasets.order import Shard
 from datasets.source import Source
@@ -94,7 +94,7 @@ class MemNet(Model):
             logging.info("%s: %.2f dB, from %.2f", name, scores[-1][0], scores[-1][2])
             if number <= _STRIPS:
                 strip = np.hstack([degraded, restored, clean])[..., np.newaxis]
-                _save(strip, folder / "strips" / f"{number:02}_{Path(name).stem}.png")
+                _save(strip, folder / restoration.STRIPS / f"{number:02}_{Path(name).stem}.png")
         means = dict(zip(["psnr", "ssim", "input_psnr", "input_ssim"], np.mean(scores, axis=0).tolist()))
         return {**means, "samples": len(scores)}
 
@@ -104,23 +104,26 @@ class MemNet(Model):
             rgb = images.decode(sample.image)
             return images.resize(rgb, tf.shape(rgb)[:2] * FLAGS.scale) if FLAGS.task == "super_resolve" else rgb
 
-        count, root = 0, Path(FLAGS.data_path)
+        written: Set[Path] = set()
+        root = Path(FLAGS.data_path)
         for (index,), (rgb,) in images.in_order(source, prepare):
             channels = 1 if (rgb == rgb[..., :1]).all() else 3
             restored = np.dstack([tiles.restore(rgb[..., channel], infer, _reach()) for channel in range(channels)])
             name = Path(source.name(index)).relative_to(root if root.is_dir() else root.parent)
             path = folder / "restored" / (name if name.suffix == ".png" else f"{name}.png")
+            while path in written:  # Both a.bmp and a.bmp.png may be there.
+                path = path.with_name(f"{path.name}.png")
             _save(restored, path)
             logging.info("Wrote %s.", path)
-            count += 1
-        return {"samples": count}
+            written.add(path)
+        return {"samples": len(written)}
 
 
 def _test_path() -> Optional[Path]:
     if FLAGS.eval_path or not FLAGS.data_path:
         return Path(FLAGS.eval_path) if FLAGS.eval_path else None
     data = Path(FLAGS.data_path)
-    parts = splits.parts(data, splits.VALIDATION) if data.is_dir() and splits.parts(data, splits.TRAINING) else []
+    parts = restoration.test_parts(data)
     if len(parts) == 1:
         return parts[0]
     if parts:

@@ -231,6 +231,11 @@ def test_a_finished_job_that_is_extended_files_each_loss_once(bucket, tmp_path, 
                      f"--train_steps={steps}"]) == 0
     assert len(bucket.get("out/0/train_LeNet_bs8_1p_acc_loss.txt").split()) == 5
 
+    summary = bucket.get("out/0/summary.json")  # A clone of the job with another rate must not take the credit.
+    assert main(["modelarts", "try", str(bare["cwd"]), f"--train_url={bucket.url}/out/", "--batch_size=8",
+                 "--train_steps=5", "--learning_rate=0.0001"]) == 2
+    assert bucket.get("out/0/summary.json") == summary
+
 
 def test_the_boot_file_insists_on_an_npu(tmp_path):
     from tf_ascend.target.installation import adapter_installed

@@ -11,6 +11,7 @@ from PIL import Image
 from datasets import crops, images, labelled, restoration, source
 from datasets.files import BadInput
 from datasets.order import Shard
+from datasets.splits import TRAINING, VALIDATION
 from models.memnet.quality import psnr
 from tests.models.data import COLOURS, encoded, flat_colour, put, write_colours, write_records
 
@@ -33,7 +34,7 @@ def in_memory(files):
 
 
 def training_set(folder):
-    split = labelled.load(folder, labelled.TRAINING)
+    split = labelled.load(folder, TRAINING)
     return split.numbered(split.classes)
 
 
@@ -56,7 +57,7 @@ def test_each_layout_gives_images_with_their_sorted_class_numbers(tmp_path, layo
         write_colours(root, "{colour}/照片 {number}.JPEG" if layout == "folders" else "{number}_{colour}.jpg")
         for litter in (".DS_Store", "Thumbs.db", "notes.txt", "__MACOSX/red/._0.jpg", "._0_red.jpg"):
             put(root / "train" / litter, b"litter")
-    split = labelled.load(tmp_path, labelled.TRAINING)
+    split = labelled.load(tmp_path, TRAINING)
     assert split.classes == (["2", "9", "10"] if layout == "records" else list(COLOURS))
     data = split.numbered(split.classes)
     batch, labels = first(3, lambda: crops.training_batches(data, Shard(3), 48))
@@ -71,7 +72,7 @@ def test_a_flat_files_name_gives_its_whole_class(tmp_path, form):
     breeds = ["golden_retriever", "labrador_retriever", "pug"]
     for breed, number in itertools.product(breeds, range(4)):
         put(tmp_path / "train" / form.format(breed, number), breed.encode())
-    assert labelled.load(tmp_path, labelled.TRAINING).classes == breeds
+    assert labelled.load(tmp_path, TRAINING).classes == breeds
     data = training_set(tmp_path)
     assert [data.read(index)[0].decode() for index in range(12)] == [breeds[label] for label in data.labels]
 
@@ -80,7 +81,7 @@ def test_names_that_leave_the_class_in_doubt_are_refused(tmp_path):
     for digit, number in itertools.product(range(2), range(5)):
         put(tmp_path / "a" / "train" / f"{number}_{digit}.jpg", b"")
         put(tmp_path / "b" / "train" / f"{digit}_{number}.jpg", b"")
-    assert labelled.load(tmp_path / "a", labelled.TRAINING).classes == ["0", "1"]
+    assert labelled.load(tmp_path / "a", TRAINING).classes == ["0", "1"]
     with pytest.raises(BadInput, match="cannot tell whether the class"):
         training_set(tmp_path / "b")
     put(write_colours(tmp_path / "c") / "train" / "cover.jpg", encoded(flat_colour("red")))
@@ -92,7 +93,7 @@ def test_gbk_class_names_stay_as_they_are_and_fit_a_released_checkpoint(tmp_path
     stored = [os.fsdecode(flower.encode("gbk")) for flower in ("玫瑰", "雏菊")]
     for name in stored:
         put(tmp_path / "train" / name / "1.jpg", os.fsencode(name))
-    split = labelled.load(tmp_path, labelled.TRAINING)
+    split = labelled.load(tmp_path, TRAINING)
     assert split.classes == sorted(stored) and split.has_just(["玫瑰", "雏菊"]) and not split.has_just(["玫瑰", "菊"])
     data = split.numbered(["玫瑰", "雏菊"])
     assert {data.read(index)[0].decode("gbk"): data.labels[index] for index in range(2)} == {"玫瑰": 0, "雏菊": 1}
@@ -101,9 +102,13 @@ def test_gbk_class_names_stay_as_they_are_and_fit_a_released_checkpoint(tmp_path
 def test_the_test_folder_stands_in_for_a_missing_validation_folder(tmp_path):
     write_colours(tmp_path)
     shutil.copytree(tmp_path / "val", tmp_path / "Test")
-    assert labelled.load(tmp_path, labelled.VALIDATION).where.name == "val"
+    assert labelled.load(tmp_path, VALIDATION).where.name == "val"
     shutil.rmtree(tmp_path / "val")
-    assert labelled.load(tmp_path, labelled.VALIDATION).where.name == "Test"
+    assert labelled.load(tmp_path, VALIDATION).where.name == "Test"
+    (tmp_path / "train").rename(tmp_path / "unpacked")
+    (tmp_path / "train").mkdir()
+    (tmp_path / "unpacked").rename(tmp_path / "train" / "train")
+    assert labelled.load(tmp_path, TRAINING).classes == list(COLOURS)
     (tmp_path / "training").mkdir()
     with pytest.raises(BadInput, match="are the same split"):
         training_set(tmp_path)
@@ -130,7 +135,7 @@ def test_links_bring_in_neither_test_images_nor_repeats(tmp_path):
 def test_records_of_both_splits_together_are_in_neither(tmp_path):
     for name in ("train", "val", "trainval", "train_val", "train/train-and-test", "train/festival"):
         write_records(tmp_path / f"{name}.tfrecord", labelled_rows(1, 2))
-    assert training_set(tmp_path).size == 4 and labelled.load(tmp_path, labelled.VALIDATION).images.size == 2
+    assert training_set(tmp_path).size == 4 and labelled.load(tmp_path, VALIDATION).images.size == 2
 
 
 def test_a_flipped_bit_anywhere_in_a_record_file_is_refused(tmp_path):
@@ -183,21 +188,21 @@ def test_centre_crop_is_the_middle_of_the_image():
 def test_unusable_sets_are_refused(tmp_path):
     write_colours(tmp_path)
     with pytest.raises(BadInput, match="has the class 'green', which training lacks"):
-        labelled.load(tmp_path, labelled.VALIDATION).numbered(["blue", "red"])
+        labelled.load(tmp_path, VALIDATION).numbered(["blue", "red"])
     (tmp_path / "train" / "pink").mkdir()
     with pytest.raises(BadInput, match="pink holds no images"):
-        labelled.load(tmp_path, labelled.TRAINING)
+        labelled.load(tmp_path, TRAINING)
     (tmp_path / "other" / "train").mkdir(parents=True)
     with pytest.raises(BadInput, match="no labelled images"):
-        labelled.load(tmp_path / "other", labelled.TRAINING)
+        labelled.load(tmp_path / "other", TRAINING)
     with pytest.raises(BadInput, match="found no images"):
         restoration.load(tmp_path / "other")
     records = write_records(tmp_path / "records" / "train.tfrecord", [{"pixels": b"1234"}])
     with pytest.raises(BadInput, match="lacks image/encoded"):
-        labelled.load(records.parent, labelled.TRAINING)
+        labelled.load(records.parent, TRAINING)
     records.write_bytes(records.read_bytes()[:-2])
     with pytest.raises(BadInput, match="truncated"):
-        labelled.load(records.parent, labelled.TRAINING)
+        labelled.load(records.parent, TRAINING)
 
 
 def test_patches_of_record_pairs_stay_aligned_even_in_a_small_image(tmp_path):
@@ -231,11 +236,22 @@ def test_blocks_and_low_resolution_agree_with_pillow():
 
 
 def test_memnet_trains_on_no_test_image_whether_below_linked_or_copied(tmp_path):
-    photos = restoration.SAMPLE_TEST.parent
-    assert restoration.load(photos).size == 7
-    assert restoration.load(photos, leave_out=restoration.SAMPLE_TEST).size == 5
-    shutil.copytree(photos, tmp_path / "data")
-    (tmp_path / "data" / "linked").symlink_to(restoration.SAMPLE_TEST)
-    assert restoration.load(tmp_path / "data", leave_out=tmp_path / "data" / "linked").size == 5
+    data = shutil.copytree(restoration.SAMPLE_TRAINING, tmp_path / "data")
+    shutil.copytree(restoration.SAMPLE_TEST, data / "copied")
+    (data / "linked").symlink_to(restoration.SAMPLE_TEST)
+    assert restoration.load(data).size == 9
+    for held_out in (data / "copied", data / "linked", restoration.SAMPLE_TEST):
+        assert restoration.load(data, leave_out=held_out).size == 5
     with pytest.raises(BadInput, match="is also a test file"):
-        restoration.load(photos, leave_out=photos)
+        restoration.load(data, leave_out=data)
+
+
+def test_memnet_keeps_every_test_split_and_its_own_strips_out_of_training(tmp_path):
+    for name in ("set/train/a.png", "set/val/b.png", "set/test/c.png", "output/run/0/strips/01_b.png"):
+        put(tmp_path / name, name.encode())
+    put(tmp_path / "output/run/0/summary.json", b"{}")
+    assert names_in(restoration.load(tmp_path)) == [str(tmp_path / "set/train/a.png")]
+    assert restoration.test_parts(tmp_path) == [tmp_path / "set/val"]
+    for name in ("train", "val", "trainval"):
+        write_records(tmp_path / "pairs" / f"{name}.tfrecords", [{"image_clean": name.encode()}])
+    assert names_in(restoration.load(tmp_path / "pairs")) == [f"{tmp_path}/pairs/train.tfrecords, record 1"]
