@@ -358,6 +358,11 @@ def test_optional_keras_stays_optional(convert, save, code, line):
     assert convert(f"{code}\n") == (f"{code}\n", [line])
 
 
+@pytest.mark.parametrize("line", ["os.getenv('CUDA_VISIBLE_DEVICES', '')", "os.environ['CUDA_VISIBLE_DEVICES'] = gpu"])
+def test_a_choice_of_gpus_does_not_hold_a_session_back(convert, line):
+    assert convert(f"{HEAD}{line}\ntf.Session()\n") == (f"{HEAD}import tf_ascend\n{line}\ntf_ascend.Session()\n", [])
+
+
 def test_a_class_named_model_is_not_keras(convert, save):
     save("import tensorflow as tf\nclass Model(object):\n    def fit(self): tf.keras.initializers.Ones()", "helper.py")
     code = "import helper\nhelper.evaluate(1)\nhelper.Model().fit()\n"

@@ -129,6 +129,8 @@ KEYS = {
     "conf.yaml": "db:\n  password: made-up-1  # Ours.\n",
     "upload.py": f"mox.file.set_auth(ak='A', sk='{MADE_UP}')",
     "env.py": 'os.environ["AWS_SECRET_ACCESS_KEY"] = "made/up+1"',
+    "flags.py": f"parser.add_argument('--sk', type=str, default='{MADE_UP}')",
+    "pair.py": f"ObsClient('{MADE_UP[:20]}',\n    '{MADE_UP}1234')",
     "a.ipynb": json.dumps({"source": [f'wandb.login(key="{MADE_UP}")']}),
     "index.cfg": "url = https://nobody:madeup@127.0.0.1/simple",
     "hub.md": f"use ghp_{MADE_UP}",
@@ -185,7 +187,7 @@ def test_requirements_come_from_the_lists_and_the_imports_that_the_script_reache
         "requirements.txt": "EasyDict>=1.9  # 配置\r\ntensorflow_gpu==1.15\r\nNumPy==1.16\r\nscipy==1.2\r\n"
                             "-r more.txt\r\n".encode("utf-16"),
         "more.txt": "opencv-python==4.2 \\\n  --hash=sha256:00\npywin32\n-e git+https://127.0.0.1/a\nw/b-1-any.whl\n"
-                    "-r requirements.txt",
+                    "tensorflow-text\n-r requirements.txt",
         "w/b-1-any.whl": "", "unused.py": "import pandas", "lib/__init__.py": "", "lib/yaml.py": "import jieba",
         "train.py": "# coding: gbk\nimport os, easydict, cv2, b, yaml, tensorflow, moxing  # 训练\n"
                     "from lib import net\n"
@@ -200,7 +202,9 @@ def test_requirements_come_from_the_lists_and_the_imports_that_the_script_reache
     assert "b-1-any.whl" in result["packed"]
     assert result["dropped_requirements"] == ["tensorflow_gpu==1.15", "NumPy==1.16", "pywin32"]
     assert result["unresolved"] == [
-        "-e git+https://127.0.0.1/a (more.txt)", "the imports of old.py, which this Python cannot parse",
+        "-e git+https://127.0.0.1/a (more.txt)",
+        "tensorflow-text (more.txt), which would replace the image's TensorFlow",
+        "the imports of old.py, which this Python cannot parse",
         "import no_such_module (lib/net.py:2)"]
 
 

@@ -72,8 +72,6 @@ def run(args: argparse.Namespace) -> int:
 def _pack(args: argparse.Namespace) -> int:
     from tf_ascend.jobs.modelarts.boot import Paths
     from tf_ascend.jobs.modelarts.pack import BOOT_FILE, pack, summary
-    from tf_ascend.target import find_target
-    from tf_ascend.target.engines import describe_engine, engine_for
 
     target = find_target()
     paths = Paths(args.data_flag, args.output_flag, args.data_dir, args.output_dir)

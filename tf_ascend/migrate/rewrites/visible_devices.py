@@ -15,7 +15,7 @@ _ASCEND = "ASCEND_RT_VISIBLE_DEVICES"
 _NOT_IGNORED = r"(?!.*tf[-_]ascend:\s*ignore)"
 _USE = re.compile(rf"""^{_NOT_IGNORED}[^#\n]*(?:["']{_CUDA}["']|\b{_CUDA}=["']|cuda\.is_available *=[^=]).*""", re.M)
 _FIXED = re.compile(rf"""\s*[\w.]+\[["']{_CUDA}["']\] *= *["'](\d+(?:,\d+)*)["']\s*(?:#.*)?""")
-_OFF = re.compile(rf"""{_CUDA}["']?\]? *[=,:] *["'] *(?:-1)?["']""")
+_OFF = re.compile(rf"""(?<!get\(.)(?<!getenv\(.)(?<!pop\(.){_CUDA}["']?\]? *[=,:] *["'] *(?:-1)?["']""")
 _FIX = f"set {_ASCEND} beside it, or end that line in `# tf-ascend: ignore`"
 
 

@@ -21,15 +21,20 @@ _SHAPES = [re.compile(pattern) for pattern in (
     rb"secret access key\"?[ \t]*[,;\t\r\n]",  # The head of the table that a cloud console hands out.
     rb"akia(?<!\wakia)(?=[a-z]*\d)[a-z2-7]{16}(?![\w+/])", rb"aiza(?<!\waiza)sy[\w-]{33}(?![\w+/])",
     rb"gh[pousr]_[a-z0-9]{36}\b", rb"github_pat_\w{40}", rb"glpat-[\w-]{20}", rb"hf_(?<!\whf_)[a-z0-9]{34}\b",
+    rb"[\"'][a-z0-9]{20}[\"'],\s*[\"'][a-z0-9+/]{40}[\"']",  # A cloud's pair of keys, as two arguments.
     rb"xox[abp]-\d{6}", rb"sk-(?<![\w-]sk-)(?:[a-z]+-){0,2}[a-z0-9_]{32}")]
 _SET_TO = rb"\\?[\"']?\]?[ \t]*(?:[:=]|: *str *=|\xef\xbc\x9a|\xa3\xba)[ \t]*b?(?P<quote>\\?[\"'])?"
 _ANY_VALUE = rb"(?P<value>[^\s\"'\\,;()\[\]]{6,200})(?(quote)(?P=quote)|[ \t]*(?:[\r\n#]|\Z))"
 _RANDOM_VALUE = rb"(?P<value>(?=[a-z+/=_.-]*\d)[\w+/=.-]{20,400})(?![\w(])"
-_SETTINGS = [re.compile(name + _SET_TO + value) for value, names in {
-    _ANY_VALUE: (rb"secret[ _-]?(?:access[ _-]?)?key", rb"secret(?:(?<=key.secret)|(?<=keysecret)|(?<=client.secret))",
-                 rb"api[_-]?key", rb"passw(?:or)?d"),
-    _RANDOM_VALUE: (rb"sk(?<![a-z]sk)", rb"secret", rb"token", rb"access[_-]?key", rb"login\(key"),
-}.items() for name in names] + [re.compile(rb"://[^\s/:@]{1,99}:(?P<quote>)(?P<value>[^\s/@]{3,200})@\w")]
+_DEFAULTS_TO = rb"[\"'],\s*(?:(?:type=str,\s*)?default=)?(?P<quote>[\"'])"  # Of a flag, or of a variable's lookup.
+_SECRET_KEY, _SK = rb"secret[ _-]?(?:access[ _-]?)?key", rb"sk(?<![a-z]sk)"
+_SETTINGS = [re.compile(pattern) for pattern in (
+    *(name + _SET_TO + _ANY_VALUE for name in (
+        _SECRET_KEY, rb"secret(?:(?<=key.secret)|(?<=keysecret)|(?<=client.secret))", rb"api[_-]?key",
+        rb"passw(?:or)?d")),
+    *(name + _SET_TO + _RANDOM_VALUE for name in (_SK, rb"secret", rb"token", rb"access[_-]?key", rb"login\(key")),
+    *(name + _DEFAULTS_TO + _RANDOM_VALUE for name in (_SECRET_KEY, _SK, rb"api[_-]?key")),
+    rb"://[^\s/:@]{1,99}:(?P<quote>)(?P<value>[^\s/@]{3,200})@\w")]
 _PLACEHOLDER = re.compile(
     rb"your|xxx|\*\*\*|\.\.\.|^[<{$%]|^[^!-~]|(?:key|passw(?:or)?d|secret|token)$|^(?:false|none)")
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)

@@ -17,6 +17,7 @@ _PROVIDED = re.compile(
 # CANN and TensorBoard use these. With no version, pip leaves the image's copy alone.
 _UNPINNED = {"attrs", "decorator", "markdown", "psutil", "scipy", "sympy", "werkzeug"}
 _OTHER_MACHINES = re.compile(r"pywin\w*|pypiwin32|wincertstore|appnope|mkl(-.*)?|nvidia-.*|cupy(-.*)?|pycuda")
+_BRINGS_TENSORFLOW = re.compile(r"tensorflow-(text|io|transform|serving-api)|tf-(models|nightly|keras).*|autokeras")
 # The packages of common modules, for a laptop that lacks them. A name that we do not know is never guessed.
 _PACKAGES = {
     "PIL": "Pillow", "cv2": "opencv-python-headless", "skimage": "scikit-image", "sklearn": "scikit-learn",
@@ -55,11 +56,14 @@ def resolve(script: str, files: Mapping[str, Path]) -> Requirements:
             continue
         if _PROVIDED.fullmatch(package) or _OTHER_MACHINES.fullmatch(package):
             found.dropped.append(line)
+        elif _BRINGS_TENSORFLOW.fullmatch(package) and not is_wheel:
+            found.unresolved.append(f"{line} ({source}), which would replace the image's TensorFlow")
         elif is_wheel:
             listed[package] = posixpath.basename(line)
             found.wheels[listed[package]] = wheel
         else:
-            line = _PACKAGES["keras"] if line.lower() == "keras" else line  # Later ones need TensorFlow 2.
+            if package == "keras" and not re.search("==|<|~=", line):
+                line = _PACKAGES["keras"]  # Later ones need TensorFlow 2.
             listed[package] = package if package in _UNPINNED else line
             found.lines.append(listed[package])  # One package may have a line for each Python.
     found.lines.extend(found.wheels)
@@ -75,7 +79,7 @@ def _add_imports(found: Requirements, listed: Dict[str, str], script: str, files
             continue
         line = _PACKAGES.get(module) or _installed_package(module)
         package = _normalize((line or module).partition("==")[0])
-        if line is None or _OTHER_MACHINES.fullmatch(package):
+        if line is None or _OTHER_MACHINES.fullmatch(package) or _BRINGS_TENSORFLOW.fullmatch(package):
             found.unresolved.append(f"import {module} ({place})")
         elif package not in listed and not (module == "cv2" and any(name.startswith("opencv") for name in listed)):
             listed[package] = line
