@@ -9,6 +9,8 @@ from typing import Any, List, Tuple
 from tf_ascend.cli.output import add_json_flag, print_json
 from tf_ascend.cli.parser import Parser
 from tf_ascend.storage.addresses import local_folder
+from tf_ascend.target import find_target
+from tf_ascend.target.engines import describe_engine, engine_for
 
 _NEXT_STEPS = """
 Try it here:  tf-ascend modelarts try {quoted} --data_url=DATA --train_url=OUTPUT
