@@ -17,7 +17,7 @@ from tf_ascend import storage
 from tf_ascend.cli import main
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a trainer that dies with its boot file")
-KILLS = int(os.environ.get("KILLS", 2))
+KILLS = int(os.environ.get("KILLS", 2))  # Each costs a start of TensorFlow. Ask for more after a change to uploads.
 ONE_NAME = """
 import sys, time, tensorflow.compat.v1 as tf
 weights = tf.Variable(tf.zeros([300000]))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import support
 from tests.modelarts.processes import hurried_boot, started, wait_for
 from tests.storage.servers import answer
 from tests.storage.trees import read_tree, write_tree
@@ -98,6 +99,21 @@ with open("out/epoch2.h5", "wb", 0) as file:
         os.kill(job.pid if victim == "boot file" else int(os.readlink(tmp_path / "pid")), number)
         assert job.wait(300) == 128 + number
     assert [path.name for path in obs.glob("epoch2*")] == ["epoch2.h5.partial"]
+
+
+def test_a_pool_that_ends_its_workers_cuts_no_save_short(obs):
+    done = support.python("-c", """
+import multiprocessing, time
+from tf_ascend import modelarts
+with modelarts.job() as job, open(job.output_path + "/w.bin", "wb") as file:
+    worker = multiprocessing.Process(target=time.sleep, args=(300,))
+    worker.start()
+    time.sleep(0.1)
+    worker.terminate()
+    worker.join()
+    file.write(b"whole")
+""", *URL)
+    assert (done.returncode, read_tree(obs)) == (0, {"w.bin": b"whole"})
 
 
 @pytest.mark.parametrize("names", [["m-1", "m-2", "m-3"], ["model.ckpt"] * 3], ids=["numbered", "one name"])

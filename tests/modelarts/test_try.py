@@ -151,7 +151,7 @@ for folder in ("best", "runs/last", sys.argv[1].partition("=")[2], ".", ".."):
     assert "keeps none of them: user-job-dir/code 代码/model.h5. " in done.stderr
 
 
-def test_a_script_has_its_own_flags_and_input_and_finds_what_it_saved_beside_itself(folder_obs, tmp_path, bare):
+def test_a_script_has_its_own_flags_and_input_and_what_it_saved_beside_itself(folder_obs, tmp_path, bare, capfd):
     script = write_tree(tmp_path / "mine", {"notes.txt": "code", "src/train.py": """
 import argparse, os
 parser = argparse.ArgumentParser()
@@ -166,6 +166,7 @@ os.remove("data/raw.txt")
     for name, mode in [("worker", "--cards=1"), ("exp7", "--old-platform")]:
         assert main(["modelarts", "try", str(bare["cwd"]), f"--data_url={data}", "--train_url=obs://bucket/out", mode,
                      "--init_method=xavier", f"--job_name={name}"]) == 0
+    assert "tf_ascend: warning" not in "".join(capfd.readouterr())
     assert read_tree(data) == {"raw.txt": b"only copy"}
     assert read_tree(folder_obs / "out/beside_script") == {
         "model.h5": b"xavier worker only copy\nxavier exp7 only copy\n"}
@@ -187,6 +188,7 @@ if sys.argv[2:]:
     folder_obs.unlink()
     assert main(words) == 0
     assert Path(kept, "weights.bin").read_text() == "hours of training"
+    assert f"{kept} still holds" in "".join(capfd.readouterr())
 
 
 def test_a_models_relative_paths_are_taken_from_the_jobs_data(tmp_path, bare, with_pillow):

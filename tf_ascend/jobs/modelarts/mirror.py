@@ -54,7 +54,7 @@ class Mirror:
     """With a `script`, the folder is its project: nothing in it is deleted, and only what changes is sent."""
 
     def __init__(self, root: Path, url: str, script: Optional[Path] = None) -> None:
-        self.root, self.url, self._script = root, url, script
+        self.root, self.url, self.script = root, url, script
         self.store = remote_store(url) if is_remote(url) else FolderStore()
         self.records = node.scratch("uploads", str(root))
         self._local_outputs = [] if is_remote(url) else [os.path.realpath(path) for path in (url, os.path.dirname(url))]
@@ -119,15 +119,18 @@ class Mirror:
         url = self.url
         with self.remembered():
             present = self.versions()
-            if self._script and self._script.stat().st_ctime_ns != self._script_changed:  # The code is new here.
-                self._script_changed, self.code = self._script.stat().st_ctime_ns, {*present, *self.links}
+            if self.script and self.script.stat().st_ctime_ns != self._script_changed:  # The code is new here.
+                self._script_changed, self.code = self.script.stat().st_ctime_ns, set(present)
+            for folder in sorted(node.scratch(node.UNSENT, url).iterdir()):
+                print(f"tf_ascend: warning: {folder} still holds outputs that an earlier run could not upload to "
+                      f"{url}. This run does not use them.", file=sys.stderr)
             unsent = [name for name in self.unsent(present) if name not in self.code]
             if unsent:
                 print(f"tf_ascend: an earlier run did not upload all its outputs. {self.set_aside(unsent)}",
                       file=sys.stderr)
             for note in self.records.glob("interrupted-*"):
                 note.unlink()
-            if not self._script:
+            if not self.script:
                 shutil.rmtree(self.root, ignore_errors=True)
             self.root.mkdir(parents=True, exist_ok=True)
             self.sent = {name: entry for name, entry in present.items() if name in self.code}
@@ -168,7 +171,7 @@ class Mirror:
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=node.scratch(node.UNSENT, self.url)))
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if self._script:  # The next run may write to the same file.
+            if self.script:  # The next run may write to the same file.
                 shutil.copy2(self.root / name, folder / name)
             else:
                 os.link(os.path.realpath(self.root / name), folder / name)

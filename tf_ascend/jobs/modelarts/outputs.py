@@ -90,8 +90,8 @@ def _mirrored(mirror: Mirror, destination: Callable[[], str], left_out: Callable
                     if not failed:
                         raise UserError(message.strip()) from None
                     print(f"tf_ascend: {message}", file=sys.stderr)  # The job's own failure comes first.
-        links = sorted(mirror.links - mirror.code)
-        if last and links:
+        links = sorted(mirror.links)
+        if last and links and not mirror.script:  # A project has our own links, to the data and the output.
             print(f"tf_ascend: warning: links, pipes and unreadable folders are not kept in {mirror.url}: "
                   f"{', '.join(links[:5])}{', ...' * (len(links) > 5)}", file=sys.stderr)
 

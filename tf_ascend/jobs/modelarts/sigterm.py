@@ -1,6 +1,7 @@
 """The platform ends a job with SIGTERM, and with SIGKILL 15 seconds later."""
 import contextlib
 import functools
+import os
 import signal
 import sys
 import threading
@@ -13,7 +14,7 @@ def unwinding(first: Callable[[], None]) -> ContextManager[None]:
     """In this block SIGTERM calls `first` and raises SystemExit, so that clean-up runs. A script's handler stays."""
     if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         return contextlib.nullcontext()
-    return _handling(functools.partial(_leave, first))
+    return _handling(functools.partial(_leave, first, os.getpid()))
 
 
 def ignoring() -> ContextManager[None]:
@@ -28,9 +29,10 @@ def _handling(handler: Callable[..., None]) -> Iterator[None]:
         yield
 
 
-def _leave(first: Callable[[], None], *_: Any) -> None:
+def _leave(first: Callable[[], None], process: int, *_: Any) -> None:
     signal.signal(signal.SIGTERM, _stay)  # A second one must not cut the clean-up short.
-    first()
+    if os.getpid() == process:  # A pool's forked workers inherit this, and get SIGTERM as a matter of course.
+        first()
     sys.exit(128 + signal.SIGTERM)
 
 
