@@ -16,9 +16,10 @@ TENSORFLOW = [
     "tensorflow==2.15.1; python_version >= '3.8' and platform_machine != 'x86_64'",
 ]
 OBS = ["esdk-obs-python"]
+MODELARTS = [*OBS, "huaweicloudsdkmodelarts>=3.1.219"]
 DEV = [
-    *OBS, "hypothesis", "import-linter", "mock", "mypy", "Pillow", "pytest", "pytest-xdist", "ruff", "scikit-image",
-    "wheel", "keras==2.3.1; python_version < '3.8'",
+    *MODELARTS, "hypothesis", "import-linter", "mock", "mypy", "Pillow", "pytest", "pytest-xdist", "ruff",
+    "scikit-image", "wheel", "keras==2.3.1; python_version < '3.8'",
 ]
 
 
@@ -45,7 +46,8 @@ setup(
     include_package_data=True,
     install_requires=["absl-py", "beautifulsoup4>=4.10", "h5py", "libcst", "numpy", "Pillow", "tqdm",
                       "importlib-metadata>=3.7; python_version < '3.10'"],
-    extras_require={"tensorflow": TENSORFLOW, "obs": OBS, "horovod": ["horovod==0.28.1"], "dev": DEV},
+    extras_require={"tensorflow": TENSORFLOW, "obs": OBS, "modelarts": MODELARTS, "horovod": ["horovod==0.28.1"],
+                    "dev": DEV},
     entry_points={"console_scripts": ["tf-ascend = tf_ascend.cli:main"]},
     cmdclass={"build_py": BuildWithModels},
     zip_safe=False,

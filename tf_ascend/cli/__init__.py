@@ -16,7 +16,7 @@ COMMANDS = {
     "check": "list porting faults without running anything",
     "convert": "port the source; prints a diff unless --write is given",
     "launch": "start a script once per device",
-    "modelarts": "build a job's code folder, or run one here as the platform would",
+    "modelarts": "pack a job, try it here, and submit, follow or stop it",
     "copy": "copy files and folders to and from OBS",
     "compare": "find where two dumped runs part",
     "overflow": "find what fp16 cannot hold in a dump",

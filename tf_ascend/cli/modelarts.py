@@ -1,4 +1,4 @@
-"""Build the code folder of a ModelArts training job, and try it on this machine."""
+"""Build the code folder of a ModelArts training job, try it on this machine, and run it on the platform."""
 import argparse
 import os
 import shlex
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, List, Tuple
 
+from tf_ascend.cli import remote_jobs
 from tf_ascend.cli.output import add_json_flag, print_json
 from tf_ascend.cli.parser import Parser
 from tf_ascend.storage.addresses import local_folder
@@ -14,8 +15,9 @@ from tf_ascend.target.engines import describe_engine, engine_for
 
 _NEXT_STEPS = """
 Try it here:  tf-ascend modelarts try {quoted} --data_url=DATA --train_url=OUTPUT
-Upload it:    tf-ascend copy {quoted} {upload}
+Submit it:    tf-ascend modelarts submit {quoted} --data_url=obs://BUCKET/DATA --train_url=obs://BUCKET/OUTPUT
 
+Or upload it: tf-ascend copy {quoted} {upload}
 In the console, create an algorithm:
   AI engine        {image}
   Code directory   /BUCKET/{name}/
@@ -42,7 +44,7 @@ class _Action(Parser):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True, metavar="{pack,try}", parser_class=_Action)
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION", parser_class=_Action)
     summary = "write a job's code folder"
     pack = actions.add_parser("pack", help=summary, description=summary, epilog="Words after -- go to the trainer.")
     pack.add_argument("what", metavar="MODEL|SCRIPT", help="lenet, alexnet, memnet, or the path of your script")
@@ -66,9 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     trial.add_argument("--old-platform", action="store_true",
                        help="hand OBS addresses to the job, as the older platform does, in place of copying for it")
 
+    remote_jobs.add_actions(actions)
+
 
 def run(args: argparse.Namespace) -> int:
-    return _pack(args) if args.action == "pack" else _try(args)
+    return {"pack": _pack, "try": _try}.get(args.action, remote_jobs.run)(args)
 
 
 def _pack(args: argparse.Namespace) -> int:

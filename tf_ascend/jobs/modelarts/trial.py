@@ -14,6 +14,7 @@ from tf_ascend.jobs.assignment import RankAssignment, assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.modelarts import claim, flags, node, outputs, sigterm
 from tf_ascend.jobs.modelarts.pack import BOOT_FILE
+from tf_ascend.jobs.modelarts.packages import missing_packages
 from tf_ascend.storage.addresses import is_remote, join
 from tf_ascend.storage.stores import store_for
 
@@ -55,6 +56,9 @@ def try_job(trial: Trial) -> int:
             env = _environment(trial, home, code)
             print(f"tf-ascend: trying {trial.code} as a job on {trial.cards} card(s), on the "
                   f"{env['TF_ASCEND_BACKEND']} back end. This is not ModelArts.", file=sys.stderr)
+            lacking = missing_packages(trial.code, command[0])
+            if lacking:
+                print(f"tf-ascend: warning: {lacking}", file=sys.stderr)
             ranks = [_rank(assignment, command, env, home) for assignment in places]
             before = _left_behind(home, code)
             status = run_ranks(ranks, grace=sigterm.GRACE_SECONDS, show_all=True,
@@ -67,6 +71,8 @@ def try_job(trial: Trial) -> int:
             print(f"tf-ascend: warning: the job left {len(lost)} file(s) outside its output path, and the platform "
                   f"keeps none of them: {', '.join(lost[:5])}{', ...' * (len(lost) > 5)}. They are in {home} until "
                   "the next try. If they matter, have the script write them to its output.", file=sys.stderr)
+        if status and lacking:
+            print(f"tf-ascend: a likely cause: {lacking}", file=sys.stderr)
         print(f"tf-ascend: the job ended with status {status}. Its outputs are at {trial.train_url}", file=sys.stderr)
         if status == 0 and not lost:  # After a failure, its messages name logs in there.
             _clear(home, finished=True)

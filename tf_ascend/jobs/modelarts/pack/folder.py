@@ -55,8 +55,8 @@ def write_folder(out: Path, files: Mapping[str, Content]) -> Written:
     recorded = _read_manifest(out)
     present = {entry.name: Path(entry.path) for entry in walk(out, follow_outside=True).files
                if entry.name != MANIFEST} if out.exists() else {}
-    wanted = {name: _digest(content) for name, content in files.items()}
-    found = {name: _digest(path) for name, path in present.items() if name in wanted or name in recorded}
+    wanted = {name: digest_of(content) for name, content in files.items()}
+    found = {name: digest_of(path) for name, path in present.items() if name in wanted or name in recorded}
 
     def is_linked(name: str) -> bool:
         return Path(os.path.realpath(out / name)) != out / name
@@ -86,7 +86,12 @@ def write_folder(out: Path, files: Mapping[str, Content]) -> Written:
     return Written({**sizes, MANIFEST: (out / MANIFEST).stat().st_size}, kept, removed)
 
 
-def _digest(content: Content) -> str:
+def packed_digests(folder: Path) -> Dict[str, str]:
+    """Returns the digest of each file as `pack` wrote it. A folder that was made by hand has none."""
+    return _read_manifest(folder) if (folder / MANIFEST).exists() else {}
+
+
+def digest_of(content: Content) -> str:
     if isinstance(content, bytes):
         return hashlib.sha256(content).hexdigest()
     digest = hashlib.sha256()

@@ -1,0 +1,1 @@
+"""Jobs on the platform itself, through its API: submitting, following and stopping them."""
