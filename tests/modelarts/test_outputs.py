@@ -206,6 +206,19 @@ def test_a_failed_upload_is_tried_again_and_a_failed_last_one_fails_the_job(buck
     assert bucket.contents("out/") == {"a": b"a", "b": b"b"}
 
 
+def test_what_a_killed_run_did_not_upload_is_kept_apart(obs, capsys):
+    support.python("-c", """
+import os
+from tf_ascend import modelarts
+with modelarts.job() as job:
+    open(job.output_path + "/w.bin", "w").write("half")
+    os._exit(1)
+""", *URL)
+    with output() as folder:
+        assert read_tree(folder) == {}
+    assert read_tree(Path(re.search("kept in (.*) until", capsys.readouterr().err)[1])) == {"w.bin": b"half"}
+
+
 @pytest.fixture
 def rival(folder_obs, tmp_path):
     """Starts a job on another node, which writes a file and then waits."""

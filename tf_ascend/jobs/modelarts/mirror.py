@@ -126,8 +126,8 @@ class Mirror:
                       f"{url}. This run does not use them.", file=sys.stderr)
             unsent = [name for name in self.unsent(present) if name not in self.code]
             if unsent:
-                print(f"tf_ascend: an earlier run did not upload all its outputs. {self.set_aside(unsent)}",
-                      file=sys.stderr)
+                print(f"tf_ascend: an earlier run was killed before it uploaded {len(unsent)} file(s), which may be "
+                      f"unfinished. They are kept in {self.set_aside(unsent)} until you delete them.", file=sys.stderr)
             for note in self.records.glob("interrupted-*"):
                 note.unlink()
             if not self.script:
@@ -166,16 +166,18 @@ class Mirror:
         else:
             self.sent.update((name, entry) for name, entry in self.versions().items() if name in recovered)
 
-    def set_aside(self, names: Iterable[str]) -> str:
-        """Keeps these files in a folder that nothing deletes, and returns a sentence that says where."""
+    def set_aside(self, names: Iterable[str]) -> Path:
+        """Keeps these files in a new folder that nothing deletes, and returns it."""
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=node.scratch(node.UNSENT, self.url)))
+        interrupted = self.interrupted(self.versions())
         for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            kept = folder / (name + PARTIAL * (name in interrupted and not is_log(name)))
+            kept.parent.mkdir(parents=True, exist_ok=True)
             if self.script:  # The next run may write to the same file.
-                shutil.copy2(self.root / name, folder / name)
+                shutil.copy2(self.root / name, kept)
             else:
-                os.link(os.path.realpath(self.root / name), folder / name)
-        return f"They are kept in {folder} until you delete them; `tf-ascend copy` can upload them to {self.url}"
+                os.link(os.path.realpath(self.root / name), kept)
+        return folder
 
     def note_interruption(self, killed: bool) -> None:
         """Notes the files that a signal is about to cut short, or, once the trainer was `killed`, may have."""

@@ -104,7 +104,8 @@ def _mirrored(mirror: Mirror, destination: Callable[[], str], left_out: Callable
 
 
 def _set_aside(mirror: Mirror) -> str:
+    """Keeps the files that did not reach OBS, and returns a sentence that says where."""
     present = mirror.versions()
-    sentence = mirror.set_aside(mirror.unsent(present))
+    folder = mirror.set_aside(mirror.unsent(present))
     mirror.sent.update(present)  # Or the next start would keep them a second time.
-    return sentence
+    return f"They are kept in {folder} until you delete them; `tf-ascend copy` can upload them to {mirror.url}"
