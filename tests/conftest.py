@@ -32,9 +32,10 @@ def graph():
 
 
 @pytest.fixture
-def fresh_report(monkeypatch):
+def fresh_report():
     """Makes `report()` start from nothing, as in a new process."""
-    from tf_ascend.findings import report
+    from tf_ascend.runtime.process import PROCESS
 
-    monkeypatch.setattr(report, "_findings", {})
-    monkeypatch.setattr(report, "_graphs", [])
+    PROCESS.reset()
+    yield
+    PROCESS.reset()

@@ -27,7 +27,7 @@ _HOMES = {
     "local_rank": "device.ranks",
     "padded_batches": "training.batches",
     "rank": "device.ranks",
-    "report": "backends",
+    "report": "runtime.process",
     "size": "device.ranks",
 }
 _MODULES = ("modelarts", "ops", "storage", "torch")

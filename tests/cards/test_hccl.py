@@ -52,8 +52,8 @@ print(json.dumps([hvd.rank(), hvd.size(), count.dtype.name, calls]))
     result = cli("run", "train.py", cwd=tmp_path, env={**job, "RANK_TABLE_FILE": "table.json"})
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout) == [2, 4, "int64", [
-        "allgather float32 of 4", "allgather int32 of 4", "allreduce float32 sum fusion=1",
-        "allreduce int32 sum fusion=0", "broadcast float32 from 1 fusion=2", "broadcast float32 from 1 fusion=2",
+        "allgather float32 of 4", "allgather int32 of 4", "allreduce float32 sum fusion=1", "allgather int64 of 4",
+        "broadcast float32 from 1 fusion=2", "broadcast float32 from 1 fusion=2",
         "broadcast int32 from 1 fusion=0", "broadcast int64 from 1 fusion=0"]]
 
 

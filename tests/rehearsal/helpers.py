@@ -8,7 +8,7 @@ MIXED = {"mix_compile_mode": ("b", True)}
 
 
 def by_hand(**typed):
-    """The vendor's recipe, which tf_ascend watches but never cures."""
+    """The vendor's recipe, which tf_ascend monitors but never changes."""
     tf_ascend.config_proto()  # Loads the back end.
     config = pasted_config(**typed)
     config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
@@ -27,7 +27,3 @@ def found(code):
 
 def complaints():
     return [finding["code"] for finding in tf_ascend.report()["findings"] if finding["severity"] != "note"]
-
-
-def is_mixed():
-    return any(finding["message"].startswith("mix_compile_mode is on") for finding in tf_ascend.report()["findings"])

@@ -1,5 +1,4 @@
-"""Faults that no config cures: each is reported at the user's line."""
-import contextlib
+"""Faults of configs made by hand, and those that no config removes: each is reported at the user's line."""
 import re
 
 import numpy as np
@@ -8,13 +7,13 @@ import tensorflow.compat.v1 as tf
 
 import tf_ascend
 from tests.rehearsal import scripts
-from tests.rehearsal.helpers import by_hand, complaints, found
+from tests.rehearsal.helpers import LAZY, MIXED, by_hand, complaints, found
 from tests.rehearsal.scripts import ROWS, dense, on_host, step_for
 from tf_ascend import Session
 
 
-def started(**options):
-    sess = Session(**options)
+def started(config=None, **options):
+    sess = tf.Session(config=config) if config else Session(**options)
     sess.run(tf.global_variables_initializer())
     return sess
 
@@ -22,7 +21,7 @@ def started(**options):
 def test_work_on_the_host_is_measured(backend):
     x = tf.placeholder(tf.float32, [10, 4])
     y = tf.reduce_sum(on_host(tf.tanh(tf.exp(x * x + x) * x)))
-    with Session(mix_compile_mode=False, dynamic_input=False) as sess:
+    with tf.Session(config=by_hand()) as sess:
         sess.run(y, {x: ROWS})
     assert found("host-work")[0]["message"].startswith("3 of this run's 8 ops (38%) fall to the host.")
     assert tf_ascend.report()["graphs"][0]["host_ops"] == ["PyFunc", "Reshape", "Sum"]
@@ -30,14 +29,14 @@ def test_work_on_the_host_is_measured(backend):
 
 def test_a_host_op_at_either_end_is_only_a_note(backend):
     x = tf.placeholder(tf.float32, [10, 4])
-    y = tf.py_func(lambda value: value, [tf.tanh(on_host(x))], tf.float32)  # here
-    with Session() as sess:
+    y = tf.py_func(lambda value: value, [dense(on_host(x), "w")], tf.float32)  # here
+    with started() as sess:
         sess.run(y, {x: ROWS})
     assert found("host-work") and not complaints()
 
 
 def test_a_variable_written_on_the_host_is_stale_on_the_device(backend):
-    (total,) = scripts.assignment_left_on_the_host(tf_ascend.config_proto(mix_compile_mode=False, dynamic_input=False))
+    (total,) = scripts.assignment_left_on_the_host(by_hand())
     assert found("variable-stale")[0]["severity"] == "warning"
     assert (total == 0) == (backend == "npu")  # The rehearsal has one copy of each variable.
 
@@ -45,14 +44,14 @@ def test_a_variable_written_on_the_host_is_stale_on_the_device(backend):
 def test_a_variable_read_on_the_host_is_missing_there(backend):
     x = tf.placeholder(tf.float32, [10, 4])
     y = tf.tanh(dense(on_host(dense(x, "v")), "w"))
-    with started(mix_compile_mode=False, dynamic_input=False) as sess, pytest.raises(
+    with started(by_hand()) as sess, pytest.raises(
             tf.errors.FailedPreconditionError, match="^Attempting to use uninitialized value v"):
         sess.run(y, {x: ROWS})
     found("variable-missing")
 
 
-def test_a_kernel_that_only_the_cpu_has_names_its_twin(backend):
-    scripts.fused_lstm(tf_ascend.config_proto())
+def test_a_kernel_that_only_the_cpu_has_names_its_replacement(backend):
+    scripts.fused_lstm(by_hand(**MIXED))
     (finding,) = found("cpu-only-kernel")
     assert "LSTMCell" in finding["mend"]
     assert ("built-in op list" in finding["message"]) == (not tf_ascend.target.installation.op_list_path())
@@ -64,21 +63,22 @@ def test_mixed_compilation_fails_on_a_resource_variable_that_two_device_graphs_u
     y = on_host(x * total)
     with tf.control_dependencies([y]):
         keep = total.assign(y + total.read_value())
-    with started() as sess, pytest.raises(tf.errors.InvalidArgumentError, match="^Duplicated ret name: total:resource"):
+    with started(by_hand(**MIXED)) as sess, pytest.raises(
+            tf.errors.InvalidArgumentError, match="^Duplicated ret name: total:resource"):
         sess.run(keep.op, {x: ROWS})
     assert "reference variables" in found("variable-on-both-sides")[0]["mend"]
 
 
 def test_a_cond_that_the_border_cuts(backend):
-    with pytest.raises(tf.errors.InternalError) if backend == "npu" else contextlib.nullcontext():
-        scripts.host_op_in_a_cond(tf_ascend.config_proto())
-    assert found("control-flow-cut")[0]["severity"] == "warning"
+    with pytest.raises(tf.errors.InternalError, match="DoRunAsync Failed"):
+        scripts.host_op_in_a_cond(by_hand(**LAZY))
+    assert found("control-flow-cut")[0]["severity"] == {"rehearsal": "error", "npu": "warning"}[backend]
 
 
 def test_a_cond_that_is_one_op_is_never_cut(backend):
     tf.enable_control_flow_v2()
     try:
-        scripts.host_op_in_a_cond(tf_ascend.config_proto())
+        scripts.host_op_in_a_cond(by_hand(**LAZY))
     finally:
         tf.disable_control_flow_v2()
     assert "control-flow-cut" not in complaints()
@@ -99,18 +99,18 @@ def test_a_tf_function_keeps_all_runs_but_the_first_on_the_host(backend, inlines
     assert "function_optimization" in found("host-work")[0]["mend"] if inlines else not complaints()
 
 
-def test_a_sparse_update_that_the_device_lacks_names_its_twin(backend):
+def test_a_sparse_update_that_the_device_lacks_names_its_replacement(backend):
     rows = tf.nn.embedding_lookup(tf.Variable(ROWS), tf.random_uniform([2], 0, 10, tf.int32))
     step = tf.train.MomentumOptimizer(0.1, 0.9).minimize(tf.reduce_sum(rows))  # here
-    with started(config=by_hand()) as sess, pytest.raises((tf.errors.FailedPreconditionError, RuntimeError)):
+    with started(by_hand()) as sess, pytest.raises((tf.errors.FailedPreconditionError, RuntimeError)):
         sess.run(step)
     assert "dense gradient" in found("cpu-only-kernel")[0]["mend"]
 
 
-def test_no_variable_is_ever_listed_as_uninitialised(backend):
+def test_no_variable_is_ever_listed_as_uninitialized(backend):
     old, new = tf.Variable(1.0), tf.Variable(2.0)
     names = tf.report_uninitialized_variables()  # here
-    with Session() as sess:
+    with tf.Session(config=by_hand()) as sess:
         sess.run(old.initializer)
         assert not sess.run(names).size
     assert new.op.name in found("uninitialised-not-listed")[0]["message"]
@@ -127,7 +127,7 @@ def test_a_variable_that_a_dataset_captures_is_missed_at_the_first_batch(backend
     found("dataset-from-variable")
 
 
-def test_a_variable_read_beside_an_iterators_initialiser_is_not_blamed_on_the_dataset(backend):
+def test_a_variable_read_beside_an_iterators_initializer_is_not_blamed_on_the_dataset(backend):
     epoch = tf.Variable(0)
     iterator = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors(ROWS))  # here
     with tf.Session(config=by_hand()) as sess:
@@ -159,7 +159,7 @@ def test_text_goes_to_the_device_only_as_scalars(backend, batches_on_host):
 
 def test_a_dataset_built_from_a_variable(backend):
     with pytest.raises(tf.errors.FailedPreconditionError, match="^Attempting to use uninitialized value rows"):
-        scripts.dataset_from_a_variable(tf_ascend.config_proto())
+        scripts.dataset_from_a_variable(by_hand())
     found("dataset-from-variable")
 
 
@@ -251,17 +251,6 @@ def test_iterations_per_loop_without_a_loop_op(backend):
     with started(iterations_per_loop=5) as sess:
         sess.run(step)
     found("loop-without-op")
-
-
-def test_a_need_that_shows_after_the_first_run(backend):
-    with Session() as sess:
-        sess.run(tf.constant(1.0))
-        x = tf.placeholder(tf.float32, [None])
-        y = x * x
-        sess.run(y, {x: [1.0]})
-        with pytest.raises(tf.errors.InternalError):
-            sess.run(y, {x: [1.0, 2.0]})  # here
-    assert "dynamic_input" in found("option-settled-early")[0]["message"]
 
 
 def test_an_ignored_finding_is_a_note_and_stops_nothing(monkeypatch):

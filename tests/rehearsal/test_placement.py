@@ -6,7 +6,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import tf_ascend
-from tests.rehearsal.helpers import found
+from tests.rehearsal.helpers import LAZY, by_hand, found
 from tests.rehearsal.scripts import ROWS, on_host
 from tf_ascend import Session
 
@@ -39,7 +39,7 @@ def test_a_deep_graph_with_many_host_ops_has_one_device_graph_between_each_pair(
     x = y = tf.placeholder(tf.float32, [])
     for _ in range(600):
         y = tf.negative(tf.py_func(lambda value: value, [y], tf.float32))
-    with Session() as sess:
+    with tf.Session(config=by_hand(**LAZY)) as sess:
         assert sess.run(y, {x: 2}) == 2
     assert tf_ascend.report()["builds"] == 600
 
@@ -60,7 +60,7 @@ def test_a_default_that_is_not_fed_is_a_device_graph(backend):
 
 @pytest.mark.npu
 @pytest.mark.parametrize("seed", range(12))
-def test_random_graphs_fall_to_the_host_as_foreseen(monkeypatch, seed):
+def test_random_graphs_fall_to_the_host_as_predicted(monkeypatch, seed):
     """A chain of device ops with one host op in it, and a branch round a part of it."""
     rng = np.random.RandomState(seed)
     cut, (start, end) = rng.choice([1, 2, 3, 8, 9, 10]), sorted(rng.choice(12, 2, replace=False))
@@ -71,7 +71,7 @@ def test_random_graphs_fall_to_the_host_as_foreseen(monkeypatch, seed):
         values.append(tf.maximum(y, values[start]) if index == end else y)
     for backend in ("rehearsal", "npu"):
         monkeypatch.setenv("TF_ASCEND_BACKEND", backend)
-        with Session(mix_compile_mode=False, dynamic_input=False) as sess:
+        with tf.Session(config=by_hand()) as sess:
             sess.run(values[-1], {x: [1, 2]})
-    foreseen, observed = (sorted(graph["host_ops"]) for graph in tf_ascend.report()["graphs"])
-    assert foreseen == observed
+    predicted, observed = (sorted(graph["host_ops"]) for graph in tf_ascend.report()["graphs"])
+    assert predicted == observed

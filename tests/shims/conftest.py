@@ -11,12 +11,9 @@ def serve(monkeypatch, tmp_path, graph, fresh_report):
     import tensorflow.compat.v1 as tf
 
     from tf_ascend.runner import adopt, imports
-    from tf_ascend.training import opening, wrap
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    monkeypatch.setattr(opening, "policies", [])
-    monkeypatch.setattr(wrap, "audit_all", False)
     monkeypatch.setattr(tf.estimator.Estimator, "__init__", tf.estimator.Estimator.__init__)
 
     def start(as_is=True, cann="5.0.3", module="npu_bridge.npu_init", JOB_ID="1", **variables):

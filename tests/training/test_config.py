@@ -15,7 +15,7 @@ GEARS = {"input_shape": "x:-1,4", "dynamic_dims": "2;8", "dynamic_node_type": 1}
 
 
 def test_the_exact_config_for_the_npu(mock_bridge):
-    config = config_proto(precision_mode="allow_mix_precision", hcom_parallel=True, op_debug_level=2)
+    config = config_proto(tf.ConfigProto(), precision_mode="allow_mix_precision", hcom_parallel=True, op_debug_level=2)
     assert entry_of(config) == {
         "precision_mode": ("s", b"allow_mix_precision"), "hcom_parallel": ("b", True), "op_debug_level": ("i", 2),
         "tf_ascend_auto": ("s", b"dynamic_input,mix_compile_mode")}

@@ -4,14 +4,17 @@ from typing import Any, Callable, Collection
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend.backends import vendor
 from tf_ascend.base.errors import UserError
-from tf_ascend.device.ranks import size
+from tf_ascend.device.ranks import size, uses_cm_variables
 
-_REDUCIBLE = (tf.int8, tf.int16, tf.int32, tf.float16, tf.float32)
-_SENDABLE = (*_REDUCIBLE, tf.int64, tf.uint64)
+_REDUCIBLE = (tf.int8, tf.int32, tf.float16, tf.float32)  # On every chip and release.
+_SENDABLE = (*_REDUCIBLE, tf.int16, tf.int64, tf.uint64)
 
 
 def all_reduce(tensor: tf.Tensor, reduction: str, fuse: bool = False) -> tf.Tensor:
+    if tensor.dtype.base_dtype == tf.int64:  # Older adapters cannot reduce it, and it may not fit an int32.
+        return getattr(tf, f"reduce_{reduction}")(all_gather(tensor[None]), axis=0)
     return _as_one_of(_REDUCIBLE, tensor, lambda sent: _ops().allreduce(sent, reduction, fusion=int(fuse)))
 
 
@@ -33,10 +36,8 @@ def _as_one_of(types: Collection[tf.DType], tensor: tf.Tensor, send: Callable[[t
 
 
 def _ops() -> Any:
-    if not os.environ.get("RANK_TABLE_FILE"):
+    if not (os.environ.get("RANK_TABLE_FILE") or uses_cm_variables()):
         raise UserError(
             f"the job has {size()} ranks, but RANK_TABLE_FILE is not set, so the adapter leaves HCCL off. "
             f"Start it with `tf-ascend launch -n {size()}`.")
-    from npu_bridge.hccl import hccl_ops
-
-    return hccl_ops
+    return vendor.module("hccl.hccl_ops")

@@ -27,11 +27,11 @@ class Finding(NamedTuple):
         return f"{place}{self.code} [{self.severity}] {self.message}\n    Fix: {self.mend}"
 
 
-class Reaction(NamedTuple):
+class AdapterError(NamedTuple):
     """How the adapter fails: the name of its exception in `tf.errors`, and the message's first line."""
 
     exception: Optional[str]
     first_line: str
 
 
-ABORT = Reaction(None, "The adapter would abort the process here.")
+ABORT = AdapterError(None, "The adapter would abort the process here.")

@@ -1,7 +1,7 @@
 """What this process has met so far: findings, and the graphs that its sessions ran."""
 import sys
 import threading
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
 from tf_ascend.findings.model import NOTE, Finding
 
@@ -32,6 +32,13 @@ class GraphRecord:
 _lock = threading.RLock()  # A signal handler may ask for the report.
 _findings: Dict[Tuple[str, Optional[str]], List[Finding]] = {}
 _graphs: List[GraphRecord] = []
+_passes: Set[str] = set()
+
+
+def reset() -> None:
+    with _lock:
+        for collection in (_findings, _graphs, _passes):
+            collection.clear()  # type: ignore
 
 
 def record(finding: Finding, quietly: bool = False) -> None:
@@ -49,18 +56,22 @@ def add_graph(graph: GraphRecord) -> None:
     _graphs.append(graph)
 
 
+def add_passes(names: Iterable[str]) -> None:
+    _passes.update(names)
+
+
 def findings() -> List[Finding]:
     with _lock:
         return [finding for same_place in _findings.values() for finding in same_place]
 
 
-def snapshot(backend: str, cann: str, known_counts: Sequence[str]) -> Dict[str, Any]:
+def snapshot(target: Dict[str, str], known_counts: Sequence[str]) -> Dict[str, Any]:
     graphs = list(_graphs)
     totals = {
         count: sum(getattr(graph, count) for graph in graphs) if count in known_counts else None
         for count in ("builds", "evictions", "device_runs")}
     return {
-        "format_version": FORMAT_VERSION, "backend": backend, "cann": cann, **totals,
+        "format_version": FORMAT_VERSION, **target, "passes": sorted(_passes), **totals,
         "findings": [dict(finding._asdict()) for finding in findings()],
         "graphs": [_describe(graph, "builds" in known_counts) for graph in graphs],
     }

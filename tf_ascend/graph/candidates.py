@@ -1,12 +1,12 @@
 """Which nodes cannot go to the device, and which node is to blame for each."""
-from typing import Any, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set
 
+from tf_ascend.graph.control_flow import loop_frames
+from tf_ascend.graph.functions import is_noinline, op_types_in
 from tf_ascend.graph.nodes import Node
-from tf_ascend.graph.parts import TRIVIAL
-from tf_ascend.graph.support import BUILTIN, OpList
+from tf_ascend.target.op_list import BUILTIN, OpList
+from tf_ascend.target.ops import CALLS, ITERATORS, TRIVIAL
 
-ITERATORS = frozenset({"Iterator", "IteratorV2"})
-SWITCHES = ("Switch", "RefSwitch")
 _ACTIVATIONS = frozenset({"Relu", "Relu6", "Elu"})
 
 
@@ -30,14 +30,14 @@ class Blame(NamedTuple):
 
 UNSUPPORTED = "has no kernel on the device"
 FUSED = "is fused by remapping into an op that the device lacks"
-INITIALISES_ITERATOR = "initialises an iterator, which keeps the whole run on the host"
+INITIALIZES_ITERATOR = "initializes an iterator, which keeps the whole run on the host"
 INLINED = "calls a tf.function or Defun, whose inlined ops keep the whole run on the host"
 
 
 def host_nodes(nodes: List[Node], mode: Mode) -> Dict[Node, Blame]:
     for node in nodes:
         if node.type == "MakeIterator":
-            return dict.fromkeys(nodes, Blame(node, INITIALISES_ITERATOR))
+            return dict.fromkeys(nodes, Blame(node, INITIALIZES_ITERATOR))
         if "_NoNeedOptimize" in node.marks:
             return dict.fromkeys(nodes, Blame(node, "is marked _NoNeedOptimize, which keeps the run on the host"))
         if node.functions and node.functions[-1] in mode.marked_functions and _is_inlined(node):
@@ -46,7 +46,7 @@ def host_nodes(nodes: List[Node], mode: Mode) -> Dict[Node, Blame]:
     host = {}
     for node in nodes:
         if node.functions or mode.mixed or not supported[node.type]:
-            reason = _reason_to_stay(node, mode, supported)
+            reason = reason_to_stay(node, mode, supported)
             if reason:
                 host[node] = Blame(node, reason)
     if mode.remapping:
@@ -59,52 +59,18 @@ def host_nodes(nodes: List[Node], mode: Mode) -> Dict[Node, Blame]:
     return host
 
 
-def loop_frames(nodes: List[Node]) -> Dict[Node, bytes]:
-    """The outermost v1 while loop of each node that is in one."""
-    nesting: Dict[Node, Tuple[bytes, ...]] = {}
-    for node in nodes:
-        frames: Tuple[bytes, ...] = ()
-        for source in node.sources if nesting else ():
-            if source in nesting:
-                frames = max(frames, nesting[source][:-1 if source.type in ("Exit", "RefExit") else None], key=len)
-        if node.type in ("Enter", "RefEnter"):
-            frames += (node.op.get_attr("frame_name"),)
-        if frames:
-            nesting[node] = frames
-    return {node: frames[0] for node, frames in nesting.items()}
-
-
-def conditional_nodes(nodes: List[Node]) -> Set[Node]:
-    """The nodes that a run may skip, as they lie behind a Switch. A cond's gradient does, though it is in no cond."""
-    depths: Dict[Node, int] = {}
-    for node in nodes:
-        depth = max([depths[source] for source in node.sources], default=0)
-        ends_cond = node.type in ("Merge", "RefMerge") and not any("Enter" in source.type for source in node.sources)
-        ends_loop = node.type in ("Exit", "RefExit")
-        depths[node] = max(depth + (node.type in SWITCHES) - (ends_cond or ends_loop), 0)
-    return {node for node, depth in depths.items() if depth}
-
-
 def is_device_input(node: Node, mode: Mode) -> bool:
-    """Whether this is the GetNext of an iterator that feeds the device's queue."""
+    """Returns whether this is the GetNext of an iterator that feeds the device's queue."""
     return mode.device_input and node.type == "IteratorGetNext" and any(
         source.type in ITERATORS for source in node.sources)
 
 
-def op_types_in(function: str, graph: Any) -> Set[str]:
-    pending, seen, types = [function], {function}, set()
-    while pending:
-        for node in graph._functions[pending.pop()].definition.node_def:
-            types.add(node.op)
-            for name in (node.op, *(attr.func.name for attr in node.attr.values())):
-                if name in graph._functions and name not in seen:
-                    seen.add(name)
-                    pending.append(name)
-    return types - seen
+def reason_to_stay(node: Node, mode: Mode, supported: Dict[str, bool]) -> Optional[str]:
+    """Returns why the adapter keeps the node itself on the host, if it does.
 
-
-def _reason_to_stay(node: Node, mode: Mode, supported: Dict[str, bool]) -> Optional[str]:
-    """`supported` holds the answer for each op type of the run, and gains those for functions."""
+    Args:
+        supported: The answer for each op type of the run. It gains those for functions.
+    """
     if is_device_input(node, mode) or (node.type in ITERATORS and any(is_device_input(s, mode) for s in node.sinks)):
         return None
     if not (supported[node.type] or node.type in node.functions):
@@ -121,13 +87,15 @@ def _reason_to_stay(node: Node, mode: Mode, supported: Dict[str, bool]) -> Optio
     return None
 
 
+def is_call(node: Node) -> bool:
+    """Returns whether the node calls a tf.function or a Defun."""
+    return bool(node.functions) and (node.type in CALLS or node.type == node.functions[-1])
+
+
 def _is_inlined(node: Node) -> bool:
-    """Whether this is a call that leaves ops behind when TensorFlow has inlined it and cleaned up."""
-    name = node.functions[-1]
-    if node.type not in (name, "PartitionedCall", "StatefulPartitionedCall"):
-        return False
-    attrs = node.op.graph._functions[name].definition.attr
-    return not ("_noinline" in attrs and attrs["_noinline"].b) and not op_types_in(name, node.op.graph) <= TRIVIAL
+    """Returns whether this is a call that leaves ops behind when TensorFlow has inlined it and cleaned up."""
+    name, graph = node.functions[-1], node.op.graph
+    return is_call(node) and not is_noinline(name, graph) and not op_types_in(name, graph) <= TRIVIAL
 
 
 def _has_other_resource(node: Node) -> bool:
@@ -138,7 +106,7 @@ def _has_other_resource(node: Node) -> bool:
 
 
 def _fused(nodes: List[Node]) -> Set[Node]:
-    """What TensorFlow's remapper joins: a MatMul or Conv2D, its bias or batch norm, and the activation."""
+    """Returns what TensorFlow's remapper joins: a MatMul or Conv2D, its bias or batch norm, and the activation."""
     def only_sink(node: Node) -> Optional[Node]:
         plain = len(node.outputs) == 1 and all(edge.tensor is not None for edge in node.inputs + node.outputs)
         return node.outputs[0].sink if plain else None
@@ -157,7 +125,7 @@ def _fused(nodes: List[Node]) -> Set[Node]:
 
 
 def _spread(nodes: List[Node], host: Dict[Node, Blame]) -> None:
-    """Text, references and resources cannot cross the border, so a host end pulls the other end over."""
+    """Lets a host end pull the other end over, since text, references and resources cannot cross the border."""
     for node in nodes:
         for edge in node.inputs + node.outputs if node.is_end else node.inputs:  # Only an end has a fetched output.
             if edge.is_binding and not (edge.source and edge.sink) and node not in host and node.type != "Assert":

@@ -1,51 +1,49 @@
-"""Finding the user's own line behind an op or a call."""
-import functools
-import os
-import sysconfig
-import traceback
-from pathlib import Path
-from typing import Any, Iterable, Optional
+"""Finding the caller's op, and the user's line, behind an op."""
+from typing import Any, Optional
 
-_PACKAGE = Path(os.path.realpath(__file__)).parents[1]
+from tf_ascend import tfcompat
+from tf_ascend.findings.location import current_line, users_line
+
+OURS = "/tf_ascend_"  # Every op that we add is named after one of the caller's, then this.
 _ADDED_BY_ITERATORS = ("ModelDataset", "OptimizeDataset")
+_REPLACED = "tf_ascend_replaced"  # A collection of a graph that a pass made.
+
+
+def mark_replacement(graph: Any, replaced: Any) -> None:
+    """Records that the ops of `graph` do the work of the op `replaced`."""
+    graph.add_to_collection(_REPLACED, callers_op(replaced))
+
+
+def callers_op(op: Any) -> Any:
+    """Returns `op`, or the op that it replaces if a pass made it."""
+    return next(iter(op.graph.get_collection(_REPLACED)), op)
+
+
+def callers_name(name: str) -> str:
+    """Returns the name of the caller's op behind the name of an op in the private graph."""
+    return name.partition(OURS)[0]
 
 
 def line_of(op: Any) -> Optional[str]:
-    """Where the user's code made `op`, or the op whose gradient it is; else where that code is now."""
-    return _innermost((op._original_op or op).traceback) or current_line()
+    """Returns where the user's code made `op`, or the op whose gradient it is; else where that code is now."""
+    return _made_at(tfcompat.forward_op(callers_op(op))) or current_line()
 
 
 def dataset_line(reader: Any) -> Optional[str]:
-    """Where the user's code batched the dataset that a GetNext op reads; else where it took its last step."""
+    """Returns where the user's code batched the dataset that a GetNext op reads; else where it took its last step."""
     iterator = reader.inputs[0].op
     makers = [op for op in iterator.outputs[0].consumers() if op.type == "MakeIterator"]
     # A one-shot iterator holds its dataset in a function, but the same ops are in the graph, just before it.
-    older = [op for op in reader.graph.get_operations() if op._id < iterator._id and "Dataset" in op.type]
+    older = [op for op in reader.graph.get_operations()
+             if tfcompat.op_id(op) < tfcompat.op_id(iterator) and "Dataset" in op.type]
     steps, pending = [], [maker.inputs[0].op for maker in makers] or older[-1:]
     while pending:
         steps.append(pending.pop(0))
         pending += [tensor.op for tensor in steps[-1].inputs if "Dataset" in tensor.op.type]
-    lines = [_innermost(op.traceback) for op in steps if "Batch" in op.type] + [
-        _innermost(op.traceback) for op in steps if op.type not in _ADDED_BY_ITERATORS]
+    lines = [_made_at(op) for op in steps if "Batch" in op.type] + [
+        _made_at(op) for op in steps if op.type not in _ADDED_BY_ITERATORS]
     return next(filter(None, lines), None) or line_of(reader)
 
 
-def current_line() -> Optional[str]:
-    return _innermost(traceback.extract_stack())
-
-
-def _innermost(frames: Iterable[Any]) -> Optional[str]:
-    lines = [f"{frame[0]}:{frame[1]}" for frame in frames if _is_users(frame[0])]
-    return lines[-1] if lines else None
-
-
-@functools.lru_cache(maxsize=None)
-def _is_users(filename: str) -> bool:
-    if filename.startswith("<frozen"):
-        return False
-    path = Path(os.path.realpath(filename))
-    if _PACKAGE in path.parents:
-        return "_bundled" in path.parts
-    is_standard = Path(os.path.realpath(sysconfig.get_paths()["stdlib"])) in path.parents
-    is_launcher = path.name == "tf-ascend"
-    return not (is_standard or is_launcher or {"site-packages", "dist-packages"} & set(path.parts))
+def _made_at(op: Any) -> Optional[str]:
+    return users_line(tfcompat.frames(op))

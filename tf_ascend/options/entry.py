@@ -12,7 +12,7 @@ from tf_ascend.target.release import Release
 NPU_OPTIMIZER = "NpuOptimizer"
 # The adapter ignores keys that it does not know, so this one can mark our configs and list their "auto" options.
 MARKER = "tf_ascend_auto"
-SETTLED_FROM_GRAPH = ("dynamic_input", "mix_compile_mode")
+MAY_BE_AUTO = ("dynamic_input", "mix_compile_mode")
 # On the plain back end an entry of this name, which TensorFlow ignores, carries the length of a device loop.
 PLAIN_LOOP = "TfAscendLoop"
 
@@ -82,6 +82,6 @@ def _read(parameters: Any, release: Release) -> Entry:
             value = getattr(parameters[key], field)
             values[key] = os.fsdecode(value) if field == "s" else value
     marker = values.pop(MARKER, None)
-    chosen = {"", *values.keys() & SETTLED_FROM_GRAPH}  # These have no value while they are "auto".
+    chosen = {"", *values.keys() & MAY_BE_AUTO}  # These have no value while they are "auto".
     auto = None if marker is None else frozenset(str(marker).split(",")) - chosen
     return Entry(values, auto, frozenset(misread), tuple(findings))

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Dict, Iterator, Optional
 
-from tf_ascend.findings import ABORT, WARNING, Reaction, finding
+from tf_ascend.findings import ABORT, WARNING, AdapterError, finding
 from tf_ascend.options.rules import Breach, Values, json_fault, read_by
 from tf_ascend.options.table import CHIP_VALUES, INPUT_FILES, OPTIONS
 from tf_ascend.target import find_target
@@ -43,9 +43,9 @@ def folder_breaches(values: Values, release: Release) -> Iterator[Breach]:
         if "\0" in folder or not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK)):
             found = finding("bad-option-value", f"{key} names {folder!r}, which is not a writable folder.",
                             mend="Name a folder that exists or can be created.")
-            raised = Reaction("InternalError", f"the path {folder} is not directory.")
-            reaction = raised if key == "dump_path" and release.since("7.0.0") else ABORT
-            yield Breach((key,), found, None if key == "profiling_options" else reaction)
+            raised = AdapterError("InternalError", f"the path {folder} is not directory.")
+            adapter_error = raised if key == "dump_path" and release.since("7.0.0") else ABORT
+            yield Breach((key,), found, None if key == "profiling_options" else adapter_error)
 
 
 def _file_breaches(key: str, path: str) -> Iterator[Breach]:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from tf_ascend.findings import ABORT, WARNING, Finding, Reaction, finding
+from tf_ascend.findings import ABORT, WARNING, AdapterError, Finding, finding
 from tf_ascend.options.option import TYPE_NAMES, Option
 from tf_ascend.options.table import DEPRECATED, DROPPED_AOE_MODES, LATER_VALUES, MIXED_PRECISION, OPTIONS
 from tf_ascend.target.release import Release
@@ -18,11 +18,11 @@ _NEAR_MISS = 0.85  # So like a known name that it is a slip, not something that 
 
 
 class Breach(NamedTuple):
-    """A broken rule. Without a reaction, the adapter carries on."""
+    """A broken rule. Without an adapter error, the adapter carries on."""
 
     keys: Tuple[str, ...]
     finding: Finding
-    reaction: Optional[Reaction] = None
+    adapter_error: Optional[AdapterError] = None
 
 
 def check_value(key: str, value: Any, release: Release) -> List[Finding]:
@@ -50,7 +50,7 @@ def breaches(values: Values, release: Release) -> Iterator[Breach]:
             is_read = key in OPTIONS and all(values.get(switch) for switch in OPTIONS[key].read_with)
             if key == "dynamic_inputs_shape_range" and values.get("dynamic_graph_execute_mode") == "lazy_recompile":
                 is_read = False
-            yield breach if is_read else breach._replace(reaction=None)
+            yield breach if is_read else breach._replace(adapter_error=None)
     yield from _conflicts(read_by(values, release), release)
 
 
@@ -82,12 +82,12 @@ def _value_breaches(key: str, value: Any, release: Release) -> Iterator[Breach]:
         yield Breach((key,), finding("bad-option-value", f"{key} must be {TYPE_NAMES[field]}, not {value!r}."))
     elif field == option.field:
         problem = _problem_with(option, value, release)
-        reaction = _reaction_to(option, value, release) if problem else None
-        if problem and not release.known and reaction is not ABORT and _may_be_newer(value, option.values):
+        adapter_error = _adapter_error_for(option, value, release) if problem else None
+        if problem and not release.known and adapter_error is not ABORT and _may_be_newer(value, option.values):
             yield Breach((), finding("unknown-release", f"{problem} CANN {release.name} may take it all the same."))
         elif problem:
             fix = "Write it with json.dumps()." if key == "profiling_options" else None
-            yield Breach((key,), finding("bad-option-value", problem, mend=fix), reaction)
+            yield Breach((key,), finding("bad-option-value", problem, mend=fix), adapter_error)
         elif key in DEPRECATED and release.since(DEPRECATED[key][0]):
             yield Breach((), _deprecation(key, release))
 
@@ -140,7 +140,7 @@ def json_fault(text: str) -> Optional[str]:
         return f"is not JSON ({error})"
 
 
-def _reaction_to(option: Option, value: Any, release: Release) -> Optional[Reaction]:
+def _adapter_error_for(option: Option, value: Any, release: Release) -> Optional[AdapterError]:
     name, newest = option.name, release.since("7.0.0")
     if name in ("input_shape", "dynamic_dims", "dynamic_inputs_shape_range"):
         value = value.rstrip(";")  # The adapter skips an empty last item.
@@ -151,18 +151,19 @@ def _reaction_to(option: Option, value: Any, release: Release) -> Optional[React
     if newest and name in _LISTED_LATER:
         listed = [one for one in option.values or () if not _problem_with(option, one, release)]
         said = f"option {name} value " if release.since("9.0.0") else ""
-        return Reaction("InvalidArgumentError", f"{said}'{value}' is invalid, it should be one of the list:{listed}")
+        return AdapterError(
+            "InvalidArgumentError", f"{said}'{value}' is invalid, it should be one of the list:{listed}")
     if newest and name == "dump_step":
-        return Reaction("InternalError", _DUMP_STEP[0 if value.count("|") >= 100 else 1 + option.allows(value)])
+        return AdapterError("InternalError", _DUMP_STEP[0 if value.count("|") >= 100 else 1 + option.allows(value)])
     if newest and name in _REFUSED_LATER:
-        return Reaction("InternalError", _REFUSED_LATER[name].format(value))
+        return AdapterError("InternalError", _REFUSED_LATER[name].format(value))
     slips_through = (name == "graph_run_mode" or name == "iterations_per_loop" and not newest) and value < 0
     return ABORT if option.checked and not slips_through else None
 
 
 def _conflicts(values: Values, release: Release) -> Iterator[Breach]:
-    def conflict(keys: Tuple[str, ...], message: str, reaction: Optional[Reaction] = ABORT) -> Breach:
-        return Breach(keys, finding("option-conflict", message, severity=None if reaction else WARNING), reaction)
+    def conflict(keys: Tuple[str, ...], message: str, error: Optional[AdapterError] = ABORT) -> Breach:
+        return Breach(keys, finding("option-conflict", message, severity=None if error else WARNING), error)
 
     newest = release.since("7.0.0")
     gears = [key for key in GEAR_KEYS if key in values]
@@ -172,20 +173,21 @@ def _conflicts(values: Values, release: Release) -> Iterator[Breach]:
         yield conflict((*gears, "mix_compile_mode"), "input_shape and dynamic_dims exclude mix_compile_mode.")
     if gears and values.get("aoe_mode"):
         yield conflict((*gears, "aoe_mode"), "input_shape and dynamic_dims exclude aoe_mode.",
-                       Reaction("InternalError", "dynamic input config can not use with mstuning."))
+                       AdapterError("InternalError", "dynamic input config can not use with mstuning."))
     if values.get("compile_dynamic_mode") and values.get("dynamic_input"):
         yield conflict(("compile_dynamic_mode", "dynamic_input"), "compile_dynamic_mode excludes dynamic_input.",
-                       Reaction("InternalError", f"{_NOT_DYNAMIC} dynamic_input to 1."))
+                       AdapterError("InternalError", f"{_NOT_DYNAMIC} dynamic_input to 1."))
     if values.get("compile_dynamic_mode") and gears:
         yield conflict(("compile_dynamic_mode", *gears), "compile_dynamic_mode excludes input_shape and dynamic_dims.",
-                       Reaction("InternalError", f"{_NOT_DYNAMIC} input_shape, dynamic_dims and dynamic_node_type."))
+                       AdapterError("InternalError",
+                                    f"{_NOT_DYNAMIC} input_shape, dynamic_dims and dynamic_node_type."))
     if values.get("compile_hybrid_mode") == 1 and values.get("dynamic_node_type") != 1:
         yield conflict(("compile_hybrid_mode",),
                        "compile_hybrid_mode=1 needs input_shape, dynamic_dims and dynamic_node_type=1.",
-                       Reaction("InternalError", _HYBRID[bool(gears)]))
+                       AdapterError("InternalError", _HYBRID[bool(gears)]))
     for key in ("enable_dump", "enable_dump_debug"):
         if values.get(key) and not values.get("dump_path"):
-            missing = Reaction("InternalError", "if use dump function, dump_path must be set.")
+            missing = AdapterError("InternalError", "if use dump function, dump_path must be set.")
             yield conflict((key,), f"{key} needs dump_path.", missing if newest else ABORT)
     if values.get("enable_dump") and values.get("enable_dump_debug"):
         yield conflict(("enable_dump", "enable_dump_debug"), "enable_dump excludes enable_dump_debug.", None)
@@ -202,24 +204,25 @@ def _conflicts(values: Values, release: Release) -> Iterator[Breach]:
         yield conflict(("mstune_mode",), "mstune_mode 2 and 3 need op_tune_mode.")
     if values.get("in_out_pair") and not values.get("mix_compile_mode"):
         yield conflict(("in_out_pair",), "in_out_pair needs mix_compile_mode=True.",
-                       Reaction("InternalError", "mix_compile_mode must be True when use in_out_pair."))
+                       AdapterError("InternalError", "mix_compile_mode must be True when use in_out_pair."))
     elif values.get("in_out_pair") and not re.search(r"\[\s*\[\s*\[[^\]]+\]\s*,\s*\[[^\]]+\]", values["in_out_pair"]):
         yield conflict(("in_out_pair",), "in_out_pair must be text like \"[[['first'], ['last']]]\".",
-                       Reaction("InternalError", f"in_out_pair: {values['in_out_pair']} is invalid."))
+                       AdapterError("InternalError", f"in_out_pair: {values['in_out_pair']} is invalid."))
     if "modify_mixlist" in values and not is_mixed_precision(values):
         given = next((key for key in ("precision_mode", "precision_mode_v2") if key in values), None)
         yield conflict(("modify_mixlist",), "modify_mixlist needs precision_mode='allow_mix_precision'.",
-                       Reaction("InternalError", _MIXLIST_LATER[given] if newest else _MIXLIST))
+                       AdapterError("InternalError", _MIXLIST_LATER[given] if newest else _MIXLIST))
     if values.get("precision_mode") and values.get("precision_mode_v2"):
         yield conflict(("precision_mode", "precision_mode_v2"), "precision_mode excludes precision_mode_v2.",
-                       Reaction("InternalError", "'precision_mode' and 'precision_mode_v2' can not be assigned at the "
+                       AdapterError("InternalError",
+                                    "'precision_mode' and 'precision_mode_v2' can not be assigned at the "
                                                  "same time."))
     steps = values.get("iterations_per_loop")
     if isinstance(steps, int) and steps > 1:
         is_lazy = values.get("dynamic_input") and values.get("dynamic_graph_execute_mode") == "lazy_recompile"
         if is_lazy and release.since("9.0.0"):
             yield conflict(("iterations_per_loop", "dynamic_input"), "lazy_recompile needs iterations_per_loop=1.",
-                           Reaction("InvalidArgumentError", f"{_LAZY_LOOP}{steps}"))
+                           AdapterError("InvalidArgumentError", f"{_LAZY_LOOP}{steps}"))
             return
         for key, spoils in (("dynamic_input", True), ("mix_compile_mode", True), ("enable_data_pre_proc", False)):
             if values.get(key) is spoils:

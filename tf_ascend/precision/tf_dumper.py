@@ -12,15 +12,17 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import PathLike
 from tf_ascend.findings import finding
 from tf_ascend.findings.report import record
-from tf_ascend.graph.nodes import Signature, nodes_of
+from tf_ascend.graph.nodes import nodes_of
+from tf_ascend.graph.signature import Signature
 from tf_ascend.graph.state import is_training
 from tf_ascend.options.entry import read_entries
 from tf_ascend.precision.dumper import Dumper
 from tf_ascend.precision.model import SOURCES, VARIABLE, Step, some
 from tf_ascend.precision.tf_plan import Plan, computes, is_reader, needed_ops, setter_of
+from tf_ascend.runtime.executor import Call, Proceed
+from tf_ascend.runtime.patch import intercepting
 from tf_ascend.target.installation import backend_name
 from tf_ascend.target.release import target_release
-from tf_ascend.training.intercept import Call, Proceed, intercepting
 
 
 class dumper(Dumper):

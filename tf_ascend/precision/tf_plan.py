@@ -8,8 +8,7 @@ from typing import Callable, Dict, Iterable, List, Optional, Set
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.graph.nodes import BACK_EDGES, PLACEHOLDERS, Signature
-from tf_ascend.graph.state import VARIABLES
+from tf_ascend.graph.signature import Signature
 from tf_ascend.precision.model import (
     COMPUTED,
     CONSTANT,
@@ -23,6 +22,7 @@ from tf_ascend.precision.model import (
     Op,
 )
 from tf_ascend.precision.order import inputs_first
+from tf_ascend.target.ops import BACK_EDGES, PLACEHOLDERS, VARIABLES
 
 _READERS = re.compile(r"IteratorGetNext(Sync)?|QueueDequeue\w*|\w*Unstage\w*")
 _DRAWS = re.compile(r"(?!Stateless).*(Random|TruncatedNormal|Multinomial|Sampler|SampleDistorted|DropOutGenMask).*")

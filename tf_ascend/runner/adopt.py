@@ -8,9 +8,10 @@ from typing import Any, Callable, Dict, Sequence
 from tf_ascend.base.errors import OptionError
 from tf_ascend.findings import ERROR
 from tf_ascend.options import rules
-from tf_ascend.options.entry import SETTLED_FROM_GRAPH
+from tf_ascend.options.entry import MAY_BE_AUTO
 from tf_ascend.options.table import OPTIONS
 from tf_ascend.runner.imports import after_import, serve_shims
+from tf_ascend.runtime.process import PROCESS
 from tf_ascend.target.release import target_release
 
 _OUR_SWITCHES = ("allow_soft_placement", "memory_optimization")
@@ -31,7 +32,7 @@ def parse_settings(settings: Sequence[str]) -> Dict[str, Any]:
 
 def _parse_value(key: str, text: str) -> Any:
     release = target_release()
-    if key in SETTLED_FROM_GRAPH and text == "auto":
+    if key in MAY_BE_AUTO and text == "auto":
         return text
     field = "b" if key in _OUR_SWITCHES else OPTIONS[key].field_in(release) if key in OPTIONS else "s"
     if field == "b" and text.lower() not in _TRUTH:
@@ -53,16 +54,16 @@ def adopt_process(options: Dict[str, Any], as_is: bool) -> None:
 def adopt_sessions(options: Dict[str, Any], as_is: bool) -> None:
     """Call it once TensorFlow is imported."""
     from tf_ascend.runner import ported
-    from tf_ascend.training import config, opening, wrap
+    from tf_ascend.runtime import config, patch
 
     def configured(given: Any) -> Any:
         may_loop = "iterations_per_loop" in options  # Set for every session, it is meant for those that can loop.
-        return given if opening.is_host_only() else config.build_config(given, options, may_loop)
+        return given if PROCESS.this_thread.host_only else config.build_config(given, options, may_loop)
 
-    wrap.install()
-    wrap.audit_all = True
+    patch.install()
+    PROCESS.audits_all = True
     if not as_is:
-        opening.policies.append(configured)
+        PROCESS.policies.append(configured)
     after_import("npu_bridge", lambda: ported.adopt_estimators(as_is))
 
 

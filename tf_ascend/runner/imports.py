@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable, Optional
 
-from tf_ascend.backends import backend_name
+from tf_ascend.target.installation import backend_name
 
 _SHIMS = Path(__file__).parent / "shims"
 

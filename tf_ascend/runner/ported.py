@@ -7,14 +7,15 @@ from typing import Any, Dict
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.backends.settings import Settings
 from tf_ascend.findings import WARNING, finding
+from tf_ascend.findings.location import current_line
 from tf_ascend.findings.report import record
-from tf_ascend.graph.origin import current_line
 from tf_ascend.options import rules
-from tf_ascend.options.entry import NPU_OPTIMIZER, SETTLED_FROM_GRAPH
+from tf_ascend.options.entry import MAY_BE_AUTO, NPU_OPTIMIZER
+from tf_ascend.options.settings import Settings
+from tf_ascend.runtime.config import build_config
+from tf_ascend.target import find_target
 from tf_ascend.target.release import target_release
-from tf_ascend.training.config import build_config
 
 PATCHES_SESSIONS = "5.1.RC2"  # From this release on, importing npu_init makes every session offload.
 
@@ -58,11 +59,11 @@ def _ancestor(instance: Any, name: str) -> Any:
 
 
 def _with_defaults_on_auto(config: Any) -> Any:
-    """NPUEstimator writes False for options that nobody set, which would keep the graph from settling them."""
+    """NPUEstimator writes False for options that nobody set, which would keep the graph from resolving them."""
     config = config.replace()
     optimizers = config.session_config.graph_options.rewrite_options.custom_optimizers
     written = [entry for entry in optimizers if entry.name == NPU_OPTIMIZER][-1].parameter_map
-    unset = [key for key in SETTLED_FROM_GRAPH if key not in written or not written[key].b]
+    unset = [key for key in MAY_BE_AUTO if key not in written or not written[key].b]
     for key in unset + ["dynamic_graph_execute_mode"] * ("dynamic_input" in unset):
         written.pop(key, None)
     return config
@@ -76,7 +77,7 @@ def _with_options_applied(config: Any) -> Any:
 
 
 def _report_ignored(config: Any) -> None:
-    offloads = Settings(config.session_config or tf.ConfigProto()).entries or (
+    offloads = Settings(config.session_config or tf.ConfigProto(), find_target()).entries or (
         "npu_bridge.npu_init" in sys.modules and target_release().since(PATCHES_SESSIONS))
     outcome = "only the options in its session_config count" if offloads else "it runs on the CPU"
     record(finding("run-config-ignored", f"This Estimator is no NPUEstimator and ignores its NPURunConfig: {outcome}.",

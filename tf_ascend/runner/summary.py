@@ -5,25 +5,26 @@ import os
 import sys
 from typing import Any, Dict
 
-from tf_ascend import backends
 from tf_ascend.findings import ERROR, NOTE, WARNING, finding
 from tf_ascend.findings.report import record
+from tf_ascend.runtime.process import PROCESS, report
+from tf_ascend.target.installation import backend_name
 
 
 def sum_up_at_exit() -> None:
-    owner, _ = backends.report_at_exit()
+    PROCESS.report_at_exit()
     exit_at_once = os._exit
 
     def sum_up() -> None:
-        if os.getpid() == owner:
+        if PROCESS.owns_report:
             _notice_eager_execution()
-            print(_summary(backends.report()), file=sys.stderr, flush=True)
+            print(_summary(report()), file=sys.stderr, flush=True)
 
     def sum_up_and_exit(status: int) -> None:
         """Scripts whose threads never end leave by `os._exit`, which skips exit handlers."""
         try:
             sum_up()
-            backends.write_report()
+            PROCESS.write_report()
         finally:
             exit_at_once(status)
 
@@ -33,7 +34,7 @@ def sum_up_at_exit() -> None:
 
 def _notice_eager_execution() -> None:
     is_eager = getattr(sys.modules.get("tensorflow"), "executing_eagerly", None)
-    if is_eager and is_eager() and backends.backend_name() != "plain":
+    if is_eager and is_eager() and backend_name() != "plain":
         record(finding("session-on-cpu", "Eager execution is on. It uses no session, so its work stays on the CPU.",
                        mend="Remove enable_eager_execution, and run a graph in a Session, an Estimator or Keras."))
 
@@ -44,7 +45,7 @@ def _summary(report: Dict[str, Any]) -> str:
     offloaded = sum(graph["runs"] for graph in graphs if graph["offloaded"])
     place = {"npu": f"{offloaded} used the NPU", "plain": "none used an NPU",
              "rehearsal": f"{offloaded} would use the NPU, and none did"}[backend]
-    lines = [f"tf_ascend: back end {backend}, CANN {report['cann']}.",
+    lines = [f"tf_ascend: back end {backend}, CANN {report['cann']}, chip {report['chip']}.",
              f"  Of {runs} runs of {len(graphs)} signatures, {place}." if graphs else "  No session ran."]
     if graphs and report["builds"] is not None:
         lines.append(f"  Device graphs built: {report['builds']}; evicted: {report['evictions']}.")

@@ -4,11 +4,11 @@ from typing import Any, Callable, List, Optional
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.training.config import build_config
+from tf_ascend.runtime.config import build_config
+from tf_ascend.runtime.process import PROCESS
 from tf_ascend.training.distributed import BroadcastHook
 from tf_ascend.training.loop_hook import LoopHook
 from tf_ascend.training.loops import Loop, add_loop, loop_options
-from tf_ascend.training.opening import is_host_only
 
 
 class Estimator(tf.estimator.Estimator):
@@ -36,9 +36,9 @@ class Estimator(tf.estimator.Estimator):
         ours: List[tf.train.SessionRunHook] = [BroadcastHook()]
         options = loop_options(self._session_config)
         steps = options.get("iterations_per_loop", 1)
-        if steps > 1 and options.get("use_off_line", True) and not is_host_only():
+        if steps > 1 and options.get("use_off_line", True) and not PROCESS.this_thread.host_only:
             loop = add_loop(spec.train_op, options)
-            spec = spec._replace(train_op=loop.op, scaffold=_initialising(loop, spec.scaffold))
+            spec = spec._replace(train_op=loop.op, scaffold=_initializing(loop, spec.scaffold))
             others = [*worker_hooks, *hooks, *spec.training_hooks, *spec.training_chief_hooks]
             ours.append(LoopHook(loop, steps, spec.loss, spec.scaffold, self._config, others))
             estimator = copy.copy(self)
@@ -47,7 +47,7 @@ class Estimator(tf.estimator.Estimator):
             estimator, spec, [*ours, *worker_hooks], hooks, global_step_tensor, saving_listeners)
 
 
-def _initialising(loop: Loop, scaffold: tf.train.Scaffold) -> tf.train.Scaffold:
+def _initializing(loop: Loop, scaffold: tf.train.Scaffold) -> tf.train.Scaffold:
     """A `local_init_op` of the model's own was made before the loop's variables, and would miss them."""
     if scaffold.local_init_op is None:
         return scaffold

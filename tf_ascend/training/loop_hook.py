@@ -1,12 +1,11 @@
 """The hook that makes an Estimator's device loops end on the very steps that were asked for."""
 import time
-from typing import Any, List, Optional, Sequence
+from typing import Any, List, Optional, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.backends.watching import stop_at
 from tf_ascend.findings import finding
-from tf_ascend.training.loops import Loop
+from tf_ascend.training.loops import Loop, stop_at
 
 
 class LoopHook(tf.train.SessionRunHook):
@@ -22,9 +21,9 @@ class LoopHook(tf.train.SessionRunHook):
         self._counter, self._steps, self._loss, self._scaffold = loop.variables[0], steps, loss, scaffold
         self._config, self._hooks = config, hooks
         self._log_every = config.log_step_count_steps
-        self._summarise_every = config.save_summary_steps if config.is_chief else 0
+        self._summarize_every = config.save_summary_steps if config.is_chief else 0
         timers = [getattr(hook, "_timer", None) for hook in hooks]
-        periods = [self._log_every, self._summarise_every, config.save_checkpoints_steps,
+        periods = [self._log_every, self._summarize_every, config.save_checkpoints_steps,
                    *(getattr(timer, "_every_steps", None) for timer in timers)]
         self._periods: List[int] = [period for period in periods if period]
         self._loggers = [hook for hook in hooks if isinstance(hook, tf.train.LoggingTensorHook)]
@@ -36,6 +35,7 @@ class LoopHook(tf.train.SessionRunHook):
         self._start = int(session.run(self._global_step))
         self._done = self._under_way = self._logged = 0
         self._loaded = self._steps
+        self._unwritten: List[Tuple[bytes, int]] = []
         self._logged_at = time.perf_counter()
 
     def before_run(self, run_context: tf.train.SessionRunContext) -> tf.train.SessionRunArgs:
@@ -49,7 +49,7 @@ class LoopHook(tf.train.SessionRunHook):
             if self._done == 0:
                 logger._timer.update_last_triggered_step(0)
             logger._iter_count = self._done + self._under_way
-        summary = self._scaffold.summary_op if self._summarise_every else None
+        summary = self._scaffold.summary_op if self._summarize_every else None
         return tf.train.SessionRunArgs([self._loss] + [summary] * (summary is not None))
 
     def after_run(self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues) -> None:
@@ -57,8 +57,9 @@ class LoopHook(tf.train.SessionRunHook):
         self._under_way = 0
         step = self._start + self._done
         loss, *summaries = run_values.results
-        if summaries and self._done % self._summarise_every == 0:
-            self._writer().add_summary(summaries[0], step)
+        self._unwritten = [(summary, step) for summary in summaries]
+        if summaries and self._done % self._summarize_every == 0:
+            self._writer().add_summary(*self._unwritten.pop())
         if self._log_every and self._done % self._log_every == 0:
             self._log(step, loss)
         remaining = self._remaining()
@@ -66,7 +67,9 @@ class LoopHook(tf.train.SessionRunHook):
             run_context.request_stop()
 
     def end(self, session: tf.Session) -> None:
-        if self._summarise_every:
+        for summary, step in self._unwritten:  # Or a call that is shorter than the period would leave none.
+            self._writer().add_summary(summary, step)
+        if self._summarize_every:
             self._writer().flush()
         trained = int(session.run(self._global_step)) - self._start
         if not self._done <= trained <= self._done + self._under_way:  # The data can end in the middle of a loop.
@@ -82,7 +85,7 @@ class LoopHook(tf.train.SessionRunHook):
         rate = (self._done - self._logged) / (now - self._logged_at)
         self._logged, self._logged_at = self._done, now
         tf.logging.info("loss = %s, step = %d (%.3g steps/s)", loss, step, rate)
-        if self._summarise_every:
+        if self._summarize_every:
             value = tf.Summary.Value(tag="global_step/sec", simple_value=rate)
             self._writer().add_summary(tf.Summary(value=[value]), step)
 

@@ -4,15 +4,20 @@ from typing import Any, List, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import backends
-from tf_ascend.backends.watching import stop_at
-from tf_ascend.findings import ERROR, finding
+from tf_ascend.analysis.checks.device_loop import check_input
+from tf_ascend.analysis.diagnostic import Diagnostic
+from tf_ascend.findings import ERROR, Finding, finding
+from tf_ascend.findings.location import current_line
 from tf_ascend.graph.candidates import Mode
-from tf_ascend.graph.loops import COUNT_VARIABLE, one_batch_faults
-from tf_ascend.graph.nodes import Signature, nodes_of
-from tf_ascend.graph.origin import current_line
-from tf_ascend.graph.placement import LOOP_OP, Placement
+from tf_ascend.graph.nodes import in_order, nodes_of
+from tf_ascend.graph.placement import Placement
+from tf_ascend.graph.signature import Request
+from tf_ascend.graph.view import View
 from tf_ascend.options import entry as entries
 from tf_ascend.options.rules import Values
+from tf_ascend.passes import apply_passes
+from tf_ascend.target.op_list import device_ops
+from tf_ascend.target.ops import LOOP_COUNT, LOOP_OP
 from tf_ascend.target.release import target_release
 
 
@@ -22,7 +27,7 @@ class Loop(NamedTuple):
 
 
 def device_loop(sess: tf.Session, train_op: Any) -> tf.Operation:
-    """The op that runs the session's `iterations_per_loop` steps of `train_op` in one call.
+    """Returns the op that runs the session's `iterations_per_loop` steps of `train_op` in one call.
 
         sess = Session(iterations_per_loop=100)
         hundred_steps = device_loop(sess, train_op)
@@ -61,8 +66,8 @@ def add_loop(train_op: Any, options: Values) -> Loop:
             stop_at(finding("loop-without-op", f"This graph already has a device loop, and the chip would run a second "
                             f"one ({op.name}) once per call.", current_line(), severity=ERROR,
                             mend="Group the train ops into one loop, or give each its own graph."))
-        scope = COUNT_VARIABLE.partition("/")[0]
-        values = {COUNT_VARIABLE: steps - 1, f"{scope}/loop_cond": 0, f"{scope}/zero": 0, f"{scope}/one": 1}
+        scope = LOOP_COUNT.partition("/")[0]
+        values = {LOOP_COUNT: steps - 1, f"{scope}/loop_cond": 0, f"{scope}/zero": 0, f"{scope}/one": 1}
         with graph.colocate_with(None, ignore_existing=True):
             return Loop(op, [
                 tf.Variable(value, name=name, dtype=tf.int64, trainable=False, use_resource=True,
@@ -72,8 +77,14 @@ def add_loop(train_op: Any, options: Values) -> Loop:
 def _check(op: tf.Operation, options: Values) -> None:
     """The same on every back end, so that a script that loops on a CPU also does on the chip."""
     lazy = bool(options.get("dynamic_input")) and options.get("dynamic_graph_execute_mode") == "lazy_recompile"
-    mode = Mode(backends.current().op_list(), lazy=lazy, device_input=options.get("enable_data_pre_proc", True))
-    nodes = nodes_of(Signature.of(targets=[op]))
+    mode = Mode(device_ops(), lazy=lazy, device_input=options.get("enable_data_pre_proc", True))
+    view, signature = View(), Request((), (), [op]).signature
+    apply_passes(in_order(signature, view), view, mode.ops)
+    nodes = nodes_of(signature, view)
     loop = next(node for node in nodes if node.op is op)
-    for fault in one_batch_faults(Placement(nodes, mode), loop, options["iterations_per_loop"]):
-        stop_at(fault.finding)
+    for diagnostic in check_input(Placement(nodes, mode), loop, options["iterations_per_loop"]):
+        stop_at(diagnostic.finding)
+
+
+def stop_at(found: Finding) -> None:
+    backends.current().report(Diagnostic(found).observed())

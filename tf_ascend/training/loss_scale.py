@@ -6,7 +6,8 @@ from typing import Any, Callable, Iterable, List, Optional, Set, Tuple, Union
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import backends
-from tf_ascend.graph.nodes import Signature, nodes_of
+from tf_ascend.graph.nodes import nodes_of
+from tf_ascend.graph.signature import Signature
 from tf_ascend.training.distributed import on_any_rank
 from tf_ascend.training.wrapping_optimizer import WrappingOptimizer
 

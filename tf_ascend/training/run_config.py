@@ -4,7 +4,7 @@ from typing import Any, Dict, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.training.config import build_config
+from tf_ascend.runtime.config import build_config
 
 _STOCK = inspect.signature(tf.estimator.RunConfig.__init__)
 

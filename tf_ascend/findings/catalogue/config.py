@@ -33,6 +33,4 @@ KINDS = [
          "for the CPU in tf_ascend.host_only()."),
     Kind("option-settled", NOTE, "An option left at \"auto\" was switched on, because the graph needs it.",
          "Nothing to do. Set the option to choose for yourself."),
-    Kind("option-settled-early", WARNING, "The graph grew a need for an option after \"auto\" was settled at the "
-         "session's first run.", "Set the option explicitly, or finish the graph before the first run."),
 ]

@@ -31,16 +31,12 @@ KINDS = [
     Kind("variable-on-both-sides", ERROR, "A reference variable is needed on both sides of the border in one run.",
          "Remove the host op between the device's parts, or set mix_compile_mode=True."),
     Kind("uninitialised-not-listed", WARNING, "The adapter answers report_uninitialized_variables with an empty list, "
-         "so a script that initialises what is listed initialises nothing.",
-         "Ask with tf.is_variable_initialized, or initialise the new variables by name."),
+         "so a script that initializes what is listed initializes nothing.",
+         "Ask with tf.is_variable_initialized, or initialize the new variables by name."),
     Kind("resource-split", ERROR, "A table or queue is filled on one side of the border and used on the other.",
          "Set mix_compile_mode=True, which keeps tables and queues on the host."),
-    Kind("init-with-iterator", ERROR, "A run that initialises an iterator stays on the host, so variables set in it "
+    Kind("init-with-iterator", ERROR, "A run that initializes an iterator stays on the host, so variables set in it "
          "never reach the device.", "Run the iterator's initializer in a call of its own."),
-    Kind("init-split", NOTE, "A run that initialises both the host's input and the device's state was split in two.",
-         "Nothing to do."),
-    Kind("input-on-host", NOTE, "The threads that fill a queue were kept on the host, since the border would cut their "
-         "control flow.", "Nothing to do."),
     Kind("dataset-from-variable", ERROR, "A dataset is built on the host from a variable that lives on the device.",
          "Read the value with sess.run, and feed it to the iterator's initializer."),
     Kind("control-flow-cut", ERROR, "The border between host and device cuts through a cond or while_loop.",
@@ -62,6 +58,12 @@ KINDS = [
          "not 1.", "Use make_initializable_iterator, or return the Dataset from input_fn."),
     Kind("device-input-unusable", ERROR, "This iterator cannot feed the device's queue.",
          "Set enable_data_pre_proc=False, or use one initializable iterator with fixed shapes."),
+    Kind("step-skipped", ERROR, "A device graph of a training step did not run, so the step trained nothing.",
+         "Open the session with tf_ascend, which keeps a cond whole, or move the host op out of the cond."),
+    Kind("partial-run", ERROR, "partial_run hangs on the adapter.",
+         "Use sess.run, and feed back what an earlier call has computed."),
+    Kind("ranks-train-alone", ERROR, "A job has several ranks, but they exchange no gradient.",
+         "Wrap the optimizer in tf_ascend.DistributedOptimizer, or start the script on one card."),
     Kind("rehearsal-limit", NOTE, "The rehearsal cannot see this part of the run.",
          "Expect less certainty here, and try a short job first."),
 ]

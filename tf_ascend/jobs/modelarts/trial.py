@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence, Set
 
-from tf_ascend import backends, storage
+from tf_ascend import storage
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import Entry, walk, write_json
 from tf_ascend.device import rank_table
@@ -17,6 +17,7 @@ from tf_ascend.jobs.modelarts.pack import BOOT_FILE
 from tf_ascend.jobs.modelarts.packages import missing_packages
 from tf_ascend.storage.addresses import is_remote, join
 from tf_ascend.storage.stores import store_for
+from tf_ascend.target.installation import backend_name
 
 
 class Trial(NamedTuple):
@@ -136,7 +137,7 @@ def _environment(trial: Trial, home: Path, code: Path) -> Dict[str, str]:
                  "MA_MOUNT_PATH": home, "MA_JOB_DIR": code.parent, "MA_LOG_DIR": home / "log", "MA_TASK_NAME": "worker",
                  "MA_CURRENT_IP": "127.0.0.1"}
     given["TMPDIR"] = home / "cache"  # In place of /cache: a job starts with it empty.
-    given["TF_ASCEND_BACKEND"] = backends.backend_name()  # Left alone, the boot file would insist on an NPU.
+    given["TF_ASCEND_BACKEND"] = backend_name()  # Left alone, the boot file would insist on an NPU.
     return {"HCCL_CONNECT_TIMEOUT": "1800", **os.environ, **{name: str(value) for name, value in given.items()}}
 
 

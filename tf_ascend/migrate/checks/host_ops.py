@@ -4,10 +4,10 @@ from typing import Iterator
 import libcst as cst
 
 from tf_ascend.findings import finding
-from tf_ascend.graph.kernels import PORTABLE_TWINS
 from tf_ascend.migrate.checks import Fault
 from tf_ascend.migrate.reading.expressions import last_name
 from tf_ascend.migrate.reading.source import TENSORFLOW, Api, Source
+from tf_ascend.target.ops import REPLACEMENTS
 
 _PYTHON_OPS = ("py_func", "py_function", "numpy_function")
 _QUEUES = (
@@ -30,7 +30,7 @@ def apply(source: Source) -> Iterator[Fault]:
         name = match.ending
         if name in _KERNELS:
             message = f"{name} needs the kernel {_KERNELS[name]}, which the built-in op list lacks."
-            yield call, finding("cpu-only-kernel", message, mend=f"Use {PORTABLE_TWINS[_KERNELS[name]]}.")
+            yield call, finding("cpu-only-kernel", message, mend=f"Use {REPLACEMENTS[_KERNELS[name]]}.")
         elif name in _QUEUES and ".data." not in match.name:
             yield call, finding("queue-input", f"{name} reads input through a queue.")
         elif name in _PYTHON_OPS and not _is_in_pipeline(source, call):

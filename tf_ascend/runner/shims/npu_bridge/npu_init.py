@@ -20,7 +20,7 @@ from tensorflow.python.client import session
 from tensorflow.python.training import session_run_hook
 
 from tf_ascend.runner import ported as _ported
-from tf_ascend.training import opening as _opening
+from tf_ascend.runtime.process import PROCESS as _PROCESS
 
 from . import _recipes, _shared
 from ._recipes import *
@@ -60,4 +60,4 @@ if _shared.RELEASE.since(_ported.PATCHES_SESSIONS):  # The vendor's later names 
 
     if not _shared.RELEASE.since("9.0.0"):
         from . import embedding as npu_embedding
-    _opening.policies.insert(0, _recipes.npu_config_proto)
+    _PROCESS.policies.insert(0, _recipes.npu_config_proto)

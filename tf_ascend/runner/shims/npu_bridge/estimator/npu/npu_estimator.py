@@ -9,8 +9,8 @@ import tensorflow.compat.v1 as v1
 from tensorflow.python.ops import summary_ops_v2
 from tensorflow.python.util.function_utils import fn_args
 
-from tf_ascend.graph.placement import LOOP_OP
 from tf_ascend.runner.ported import options_in
+from tf_ascend.target.ops import LOOP_OP
 
 from ..._shared import RELEASE, add_entry, job_info
 from ...hccl import hccl_ops

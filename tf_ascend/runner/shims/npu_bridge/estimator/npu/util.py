@@ -3,11 +3,10 @@ from typing import Any, List, Optional
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.graph.loops import COUNT_VARIABLE
-from tf_ascend.graph.placement import LOOP_OP
 from tf_ascend.options.table import OPTIONS
+from tf_ascend.target.ops import LOOP_COUNT, LOOP_OP
 
-_SCOPE, _, _COUNT = COUNT_VARIABLE.partition("/")
+_SCOPE, _, _COUNT = LOOP_COUNT.partition("/")
 _CONSTANTS = {"loop_cond": 0, "zero": 0, "one": 1}
 
 

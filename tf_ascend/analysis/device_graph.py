@@ -1,0 +1,86 @@
+"""One GeOp: a subgraph of a run, with the inputs whose shapes can be seen to change."""
+from typing import Any, Callable, List, Optional, Sequence, Tuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from tf_ascend.analysis.diagnostic import Diagnostic
+from tf_ascend.analysis.shapes import CACHE_SIZE, AnyShape, Shapes
+from tf_ascend.findings import AdapterError, Finding, finding
+from tf_ascend.findings.location import current_line
+from tf_ascend.findings.report import GraphRecord
+from tf_ascend.graph.origin import dataset_line, line_of
+from tf_ascend.graph.placement import Subgraph
+from tf_ascend.target.ops import SWITCHES
+
+DYNAMIC_SHAPE = (
+    "The input shape of {} is dynamic, please ensure that npu option[dynamic_input] is set correctly, for more "
+    "details please refer to the migration guide.")
+
+
+class DeviceGraph:
+    def __init__(self, name: str, subgraph: Subgraph, watched: List[tf.Tensor], policy: AnyShape,
+                 record: GraphRecord) -> None:
+        self.name, self.subgraph, self.watched, self.policy = name, subgraph, watched, policy
+        self._record = record
+        self._last: Optional[Shapes] = None
+        self._told: List[str] = []
+        self._built_unseen = False
+
+    def shapes_among(self, tensors: Sequence[tf.Tensor]) -> Callable[[Sequence[Any]], Optional[Shapes]]:
+        """Returns what picks the watched shapes from the values of `tensors`, or gives None if these end too soon."""
+        position = {tensor: index for index, tensor in enumerate(tensors)}
+        indexes = [position[tensor] for tensor in self.watched]
+        last = max(indexes, default=-1)
+        return lambda values: tuple([np.shape(values[index]) for index in indexes]) if last < len(values) else None
+
+    def refusal(self, shapes: Shapes) -> Diagnostic:
+        error = AdapterError("InternalError", f"{DYNAMIC_SHAPE.format(self.name)}\n\t [[{{{{node {self.name}}}}}]]")
+        return Diagnostic(self._changed("dynamic-shape", shapes, "A device graph keeps its first shapes."), error)
+
+    def admit(self, shapes: Optional[Shapes]) -> List[Finding]:
+        """Counts a run, and returns what is new to say about it. A run that fails may leave its shapes unseen."""
+        if self._built_unseen:
+            self._record.builds -= 1  # It is counted again below.
+        self._built_unseen = shapes is None and self.policy.first is None
+        if shapes is None:
+            self._record.builds += self._built_unseen
+            return []
+        code = self.policy.admit(shapes)
+        if shapes == self._last:
+            return []
+        self._last = shapes
+        for tensor, shape in zip(self.watched, shapes):
+            self._record.saw(tensor.name, shape)
+        found = []
+        if code and code not in self._told:
+            self._told.append(code)
+            effect = "That costs another compilation." if code == "shape-rebuild" else (
+                f"That is more than {CACHE_SIZE} shapes, so builds are thrown away and compiled again.")
+            found.append(self._changed(code, shapes, effect))
+        if self.policy.is_generic and "v1-control-flow" not in self._told:
+            self._told.append("v1-control-flow")
+            found += self._v1_control_flow()
+        return found
+
+    def _v1_control_flow(self) -> List[Finding]:
+        switch = next((node for node in self.subgraph.nodes if node.type in SWITCHES), None)
+        varying = next((tensor for tensor in self.subgraph.inputs if not tensor.shape.is_fully_defined()), None)
+        if switch is None or varying is None:
+            return []
+        return [finding("v1-control-flow", f"{switch.name} is v1 control flow, in a device graph that is built for any "
+                        f"shape of {varying.name}.", line_of(switch.op))]
+
+    def _changed(self, code: str, shapes: Shapes, effect: str) -> Finding:
+        pairs = list(zip(self.watched, self.policy.first or shapes, shapes))
+        tensor, before, now = next((pair for pair in pairs if pair[1] != pair[2]), pairs[0])
+        source, where = self.origin_of(tensor)
+        return finding(code, f"{source} had the shape {list(before)} and now has {list(now)}. {effect}", where)
+
+    def origin_of(self, tensor: tf.Tensor) -> Tuple[str, Optional[str]]:
+        """Returns an input in words, and the user's line that decides its shape."""
+        if tensor.name in self._record.feeds:
+            return f"The feed {tensor.name} (made at {line_of(tensor.op)})", current_line()
+        if tensor.op.type == "IteratorGetNext":
+            return f"The dataset output {tensor.name}", dataset_line(tensor.op)
+        return f"The host result {tensor.name}", line_of(tensor.op)

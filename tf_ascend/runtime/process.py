@@ -1,0 +1,69 @@
+"""All that the sessions of one process share. Loads no TensorFlow."""
+import atexit
+import os
+import sys
+import threading
+import weakref
+from typing import Any, Callable, Dict, List, Optional
+
+from tf_ascend.base.files import write_json
+from tf_ascend.findings import report as findings_report
+from tf_ascend.target import find_target
+
+_KNOWN_COUNTS = {"npu": ("device_runs",), "rehearsal": ("builds", "evictions", "device_runs"), "plain": ()}
+
+
+class _Thread(threading.local):
+    host_only = False
+
+
+class Process:
+    def __init__(self) -> None:
+        self.this_thread = _Thread()
+        self._owner: Optional[int] = None  # The process that writes the report, since its forks must not.
+        self._folder = ""  # What a relative path of the report refers to.
+        self._cannot_write = False
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the sessions and findings so far, and what `run` has set up."""
+        # Each maps a new session's config, which may be None, to the one to use. `run` and its shims add theirs.
+        self.policies: List[Callable[[Any], Any]] = []
+        self.audits_all = False  # Under `run`, every session is meant for the NPU.
+        self.interceptors: List[Callable[..., List[Any]]] = []
+        # The process-wide options of each session that offloads.
+        self.offloading: "weakref.WeakKeyDictionary[Any, Dict[str, Any]]" = weakref.WeakKeyDictionary()
+        findings_report.reset()
+
+    @property
+    def owns_report(self) -> bool:
+        return self._owner == os.getpid()
+
+    def report_at_exit(self) -> None:
+        if self._owner is None:
+            self._owner, self._folder = os.getpid(), os.getcwd()
+            atexit.register(self.write_report)
+
+    def write_report(self) -> None:
+        path = os.environ.get("TF_ASCEND_REPORT")
+        self.report_at_exit()
+        if not (path and self.owns_report):
+            return
+        path = os.path.join(self._folder, path)
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write_json(path, report())
+        except OSError as error:
+            if not self._cannot_write:
+                print(f"tf_ascend: cannot write the report: {error}. Check TF_ASCEND_REPORT.", file=sys.stderr)
+            self._cannot_write = True
+
+
+PROCESS = Process()
+
+
+def report() -> Dict[str, Any]:
+    """Returns the report so far: the target, the passes applied, the device graphs built and run, and the findings."""
+    target = find_target()
+    heading = {"backend": target.backend, "cann": target.release.name, "chip": target.chip.name}
+    return findings_report.snapshot(heading, _KNOWN_COUNTS[target.backend])

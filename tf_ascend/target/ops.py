@@ -1,0 +1,78 @@
+"""What each type of op is to a port. Every fact about a type stands here once. Loads no TensorFlow."""
+import functools
+import re
+from typing import Dict, NamedTuple
+
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+INITIALIZED_TESTS = frozenset({"IsVariableInitialized", "VarIsInitializedOp"})
+READS = INITIALIZED_TESTS | {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"}
+ITERATORS = frozenset({"Iterator", "IteratorV2"})  # Those that can feed the device's queue.
+PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+COLLECTIVES = ("Hcom", "Horovod")  # How their types begin.
+
+SWITCHES = frozenset({"Switch", "RefSwitch"})
+MERGES = frozenset({"Merge", "RefMerge"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
+FORWARDING = SWITCHES | ENTERS | {"Identity", "RefIdentity"}  # They hand a variable's handle on.
+# TensorFlow removes these, or they cost nothing.
+TRIVIAL = frozenset({"NoOp", "Identity", "IdentityN", "StopGradient", "Snapshot", "PlaceholderWithDefault"})
+# These may keep their text on the device, so that a check or a print does not cut a step in two.
+MESSAGES = FORWARDING | {"Const", "Assert", "Print", "PrintV2", "StringFormat"}
+
+LOOP_OP = "IterationOp"  # The adapter loops a device graph that holds an op of exactly this name.
+LOOP_COUNT = "npu_runconfig/iterations_per_loop"  # The graph engine runs one step more than this variable holds.
+
+_LSTM = "tf.nn.rnn_cell.LSTMCell under tf.nn.static_rnn or dynamic_rnn"
+_CUDNN = "tf.keras.layers.LSTM or GRU, or tf.nn.rnn_cell.LSTMCell"
+
+# What to use in place of an op that the device lacks.
+REPLACEMENTS: Dict[str, str] = {
+    **dict.fromkeys(("LSTMBlockCell", "LSTMBlockCellGrad", "BlockLSTMGrad"), _LSTM),
+    **dict.fromkeys(("GRUBlockCell", "GRUBlockCellGrad"), "tf.nn.rnn_cell.GRUCell"),
+    **dict.fromkeys(("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"), _CUDNN),
+    "FusedResizeAndPadConv2D": "tf.image.resize, tf.pad and tf.nn.conv2d",
+    "FusedPadConv2D": "tf.pad and tf.nn.conv2d",
+    "SparseMatMul": "tf.matmul without a_is_sparse and b_is_sparse",
+    **{f"{prefix}SparseApply{rule}": "a dense gradient (tf.convert_to_tensor before apply_gradients), or Adam"
+       for prefix in ("", "Resource")
+       for rule in ("Momentum", "KerasMomentum", "CenteredRMSProp", "AdagradDA", "ProximalGradientDescent")},
+    "NcclAllReduce": "tf_ascend.DistributedOptimizer",
+}
+
+
+class Traits(NamedTuple):
+    """Families of types that are known by a pattern."""
+
+    table: bool
+    queue: bool
+    sets: bool  # It gives state a value, whatever that held before.
+    writes: bool  # It changes a variable.
+    ignores_value: bool  # It takes a handle, and works before the state is set.
+    enqueues: bool
+    dequeues: bool
+    matrix: bool  # The work that a chip is for.
+    host_chore: bool  # Input, summaries and checkpoints, which belong on the host.
+
+
+_PATTERNS = {
+    "table": r"(Mutable\w*)?HashTable\w*",
+    "queue": r"\w+Queue(V2)?",
+    "sets": r"Assign(VariableOp)?|InitializeTable\w*|LookupTable(Import|Insert)\w*|QueueEnqueue\w*",
+    "writes": r"(Resource)?(Sparse)?(Apply|Assign|Scatter|CountUpTo|StridedSliceAssign)\w*",
+    "ignores_value": "|".join([*INITIALIZED_TESTS, "QueueClose(V2)?", "QueueSizeV2"]),
+    "enqueues": r"QueueEnqueue\w*|(Ordered)?(Map)?Stage",
+    "dequeues": r"QueueDequeue\w*|(Ordered)?(Map)?Unstage\w*",
+    "matrix": r"(Batch)?MatMul\w*|(Depthwise)?Conv\dD?d?\w*|BlockLSTM\w*|Einsum",
+    "host_chore": (
+        r".*(Dataset|Iterator|Summary|Checkpoint|Reader|String|Regex|Table|Queue|SessionHandle|SessionTensor).*|"
+        r"(Save|Restore|ShardedFile|ReadFile|WriteFile|MatchingFiles|Decode|Encode|Parse|Timestamp|NPU|Outfeed).*"),
+}
+
+
+@functools.lru_cache(maxsize=None)
+def traits(op_type: str) -> Traits:
+    return Traits(**{name: bool(re.fullmatch(pattern, op_type)) for name, pattern in _PATTERNS.items()})

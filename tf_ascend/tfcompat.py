@@ -1,0 +1,233 @@
+"""Every private name of TensorFlow that the core uses, for 1.15 and for `compat.v1` of 2.x."""
+import contextlib
+from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.client import session as _session
+from tensorflow.python.eager import context as _context
+from tensorflow.python.framework import function_def_to_graph as _function_def_to_graph
+
+BaseSession: Any = _session.BaseSession
+STOCK_RUN = BaseSession._run
+MAJOR = int(tf.__version__.partition(".")[0])
+_c: Any = _session.tf_session
+
+Output = Any  # A tensor of a C graph.
+NativeOp = Any  # An op of a C graph.
+
+
+def default_config() -> tf.ConfigProto:
+    """Returns what `tf.Session()` opens with, which follows `tf.config`."""
+    return _context.context().config
+
+
+# Graphs and ops
+
+def inputs(op: tf.Operation) -> Sequence[tf.Tensor]:
+    return op.inputs._inputs if MAJOR == 1 else op.inputs  # 1.15's wrapper is slow to walk.
+
+
+def op_id(op: tf.Operation) -> int:
+    """Returns a number that grows with each op of a graph, as `Graph.version` does."""
+    return op._id
+
+
+def forward_op(op: tf.Operation) -> tf.Operation:
+    """Returns the op whose gradient `op` is part of, or `op` itself."""
+    return getattr(op, "_original_op", None) or op
+
+
+def frames(op: tf.Operation) -> List[Tuple[str, int]]:
+    """Returns the file and line of each call that led to `op`, outermost first."""
+    return [(frame[0], frame[1]) for frame in op.traceback or ()]
+
+
+def serialized(op: tf.Operation) -> bytes:
+    """Returns the op's NodeDef without parsing it."""
+    with _buffer() as buffer:
+        _c.TF_OperationToNodeDef(op._c_op, buffer)
+        return _c.TF_GetBuffer(buffer)
+
+
+def set_attr(op: tf.Operation, name: str, value: tf.AttrValue) -> None:
+    op._set_attr(name, value)
+
+
+def restrictions(graph: tf.Graph) -> Tuple[int, int]:
+    """Returns a value that changes whenever a tensor becomes unfeedable or an op unfetchable."""
+    return len(graph._unfeedable_tensors), len(graph._unfetchable_ops)
+
+
+def unchanging(graph: tf.Graph) -> Any:
+    """Returns a context in which no other thread changes an op of the graph."""
+    return graph._session_run_lock()
+
+
+def native_tensor(tensor: tf.Tensor) -> Output:
+    return tensor._as_tf_output()
+
+
+def native_op(op: tf.Operation) -> NativeOp:
+    return op._c_op
+
+
+def output_of(op: NativeOp, index: int) -> Output:
+    output = _c.TF_Output()
+    output.oper, output.index = op, index
+    return output
+
+
+def import_nodes(graph: tf.Graph, graph_def: tf.GraphDef, earlier: Mapping[str, NativeOp]) -> List[NativeOp]:
+    """Adds nodes to the C graph alone, which is several times quicker than making Python ops too, and returns them.
+
+    Args:
+        earlier: The nodes that are already there, by name. The new ones may use them.
+    """
+    names = [node.name for node in graph_def.node]
+    options = _c.TF_NewImportGraphDefOptions()
+    try:
+        _c.TF_ImportGraphDefOptionsSetValidateColocationConstraints(options, False)
+        for source in {source for node in graph_def.node for source in node.input} if earlier else ():
+            name, _, index = source.lstrip("^").partition(":")
+            if name in earlier and source[0] == "^":
+                _c.TF_ImportGraphDefOptionsRemapControlDependency(options, name, earlier[name])
+            elif name in earlier:
+                port = int(index or 0)
+                _c.TF_ImportGraphDefOptionsAddInputMapping(options, name, port, output_of(earlier[name], port))
+        for name in names:
+            _c.TF_ImportGraphDefOptionsAddReturnOperation(options, name)
+        with _buffer(graph_def.SerializeToString()) as buffer, _c_graph(graph) as c_graph:
+            results = _c.TF_GraphImportGraphDefWithResults(c_graph, buffer, options)
+        ops = _c.TF_ImportGraphDefResultsReturnOperations(results)
+        _c.TF_DeleteImportGraphDefResults(results)
+    finally:
+        _c.TF_DeleteImportGraphDefOptions(options)
+    return ops
+
+
+# Functions
+
+def functions(graph: tf.Graph) -> Mapping[str, Any]:
+    return graph._functions
+
+
+def definition(graph: tf.Graph, name: str) -> Any:
+    """Returns the FunctionDef of one of the graph's functions."""
+    function = graph._functions[name]
+    return getattr(function, "cached_definition", None) or function.definition
+
+
+def gradient_function(graph: tf.Graph, name: str) -> Optional[str]:
+    """Returns the name of the function that was given as the gradient of a Defun, if any."""
+    return getattr(graph._functions[name], "grad_func_name", None)
+
+
+def copy_function(source: tf.Graph, name: str, graph: tf.Graph) -> None:
+    if name not in graph._functions:
+        graph._add_function(source._functions[name])
+
+
+def function_body(function_def: Any) -> Tuple[tf.GraphDef, Dict[str, str]]:
+    """Returns the body with a placeholder for each argument, and the tensors' names there by those in the function.
+
+    The default graph must have the functions that the body calls.
+    """
+    return _function_def_to_graph.function_def_to_graph_def(function_def, None, False)
+
+
+# Sessions
+
+def config_of(session: Any) -> tf.ConfigProto:
+    return session._config
+
+
+def is_closed(session: Any) -> bool:
+    return session._closed
+
+
+def reopen(session: Any, graph: tf.Graph, config: tf.ConfigProto, executed: tf.ConfigProto) -> None:
+    """Swaps in a C session on `graph` with the `executed` config. Variables would be lost, so do it before any run."""
+    options = _c.TF_NewSessionOptions(target=session._target, config=executed)
+    try:
+        with _c_graph(graph) as c_graph:
+            unused, session._session = session._session, _c.TF_NewSessionRef(c_graph, options)
+    finally:
+        _c.TF_DeleteSessionOptions(options)
+    session._config = config
+    _c.TF_CloseSession(unused)
+    _c.TF_DeleteSession(unused)
+
+
+def extend(session: Any) -> None:
+    """Sends the C session the nodes that its graph has gained."""
+    session._extend_graph()
+
+
+def with_errors_explained(session: Any, call: Callable[..., Any], *arguments: Any) -> Any:
+    """Makes a call into the C session, and adds to an error the op that it names and where that was made."""
+    return BaseSession._do_call(session, call, *arguments)
+
+
+def run(session: Any, feeds: Dict[Output, Any], fetches: List[Output], targets: List[NativeOp],
+        options: Optional[tf.RunOptions], metadata: Any) -> List[Any]:
+    """Makes the call that `tf.Session.run` ends in. `metadata` is a RunMetadata, a C buffer or None."""
+    if options is None and metadata is None:
+        return _c.TF_SessionRun_wrapper(session._session, None, feeds, fetches, targets, None)
+    with _buffer((options or tf.RunOptions()).SerializeToString()) as sent, _buffer() as received:
+        is_proto = isinstance(metadata, tf.RunMetadata)
+        results = _c.TF_SessionRun_wrapper(
+            session._session, sent, feeds, fetches, targets, received if is_proto else metadata)
+        if is_proto:
+            metadata.ParseFromString(_c.TF_GetBuffer(received))
+        return results
+
+
+def run_options(options: Any) -> Optional[tf.RunOptions]:
+    """Returns RunOptions that may have been turned into a C buffer."""
+    if options is None or isinstance(options, tf.RunOptions):
+        return options
+    return tf.RunOptions.FromString(_c.TF_GetBuffer(options))
+
+
+def is_filled(buffer: Any) -> bool:
+    return bool(_c.TF_GetBuffer(buffer))
+
+
+def start_partial_run(session: Any, feeds: List[Output], fetches: List[Output], targets: List[NativeOp]) -> Any:
+    return _c.TF_SessionPRunSetup_wrapper(session._session, feeds, fetches, targets)
+
+
+def continue_partial_run(session: Any, handle: Any, feeds: Dict[Output, Any], fetches: List[Output]) -> List[Any]:
+    return session._call_tf_sessionprun(handle, feeds, fetches)
+
+
+def flatten_call(graph: tf.Graph, fetches: Any, feeds: Any) -> Tuple[List[Any], List[Any], List[Any]]:
+    """Returns the tensors fed, the tensors fetched and the ops run by the arguments of `partial_run_setup`."""
+    fed = []
+    for feed in feeds if isinstance(feeds, (list, tuple)) else [] if feeds is None else [feeds]:
+        expand = next(entry[3] for entry in _session._REGISTERED_EXPANSIONS if isinstance(feed, entry[0]))
+        fed += [graph.as_graph_element(part, allow_operation=False) for part in expand(feed)]
+    with graph.as_default():
+        leaves = _session._FetchMapper.for_fetch(fetches).unique_fetches()
+    return fed, [leaf for leaf in leaves if not isinstance(leaf, tf.Operation)], [
+        leaf for leaf in leaves if isinstance(leaf, tf.Operation)]
+
+
+@contextlib.contextmanager
+def _c_graph(graph: tf.Graph) -> Iterator[Any]:
+    if hasattr(graph._c_graph, "get"):
+        with graph._c_graph.get() as c_graph:
+            yield c_graph
+    else:
+        yield graph._c_graph
+
+
+class _buffer:
+    def __init__(self, data: Optional[bytes] = None) -> None:
+        self._buffer = _c.TF_NewBuffer() if data is None else _c.TF_NewBufferFromString(data)
+
+    def __enter__(self) -> Any:
+        return self._buffer
+
+    def __exit__(self, *exception: Any) -> None:
+        _c.TF_DeleteBuffer(self._buffer)
