@@ -1,4 +1,5 @@
 """What this process has met so far: findings, and the graphs that its sessions ran."""
+import math
 import sys
 import threading
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Set, Tuple
@@ -29,16 +30,34 @@ class GraphRecord:
             shapes.append(shape)
 
 
+class TrainingRecord:
+    """The steps that trained in this process. What nobody has measured stays None."""
+
+    def __init__(self) -> None:
+        self.steps: Optional[int] = None
+        self.batch_size: Optional[int] = None
+        self.first_loss: Optional[float] = None
+        self.last_loss: Optional[float] = None
+        self.skipped_steps: Optional[int] = None
+        self.overflowed_steps: Optional[int] = None
+        self.loss_scale: Optional[float] = None
+        # Of the steps that compiled nothing.
+        self.timed_steps, self.seconds = 0, 0.0
+        self.samples: Optional[int] = 0
+
+
 _lock = threading.RLock()  # A signal handler may ask for the report.
 _findings: Dict[Tuple[str, Optional[str]], List[Finding]] = {}
 _graphs: List[GraphRecord] = []
 _passes: Set[str] = set()
+TRAINING = TrainingRecord()
 
 
 def reset() -> None:
     with _lock:
         for collection in (_findings, _graphs, _passes):
             collection.clear()  # type: ignore
+        vars(TRAINING).update(vars(TrainingRecord()))
 
 
 def record(finding: Finding, quietly: bool = False) -> None:
@@ -72,9 +91,31 @@ def snapshot(target: Dict[str, str], known_counts: Sequence[str]) -> Dict[str, A
         for count in ("builds", "evictions", "device_runs")}
     return {
         "format_version": FORMAT_VERSION, **target, "passes": sorted(_passes), **totals,
+        "training": _describe_training(TRAINING),
         "findings": [dict(finding._asdict()) for finding in findings()],
         "graphs": [_describe(graph, "builds" in known_counts) for graph in graphs],
     }
+
+
+def _describe_training(training: TrainingRecord) -> Dict[str, Any]:
+    seconds, samples = training.seconds, training.samples
+    return {
+        "steps": training.steps,
+        "timed_steps": training.timed_steps,
+        "batch_size": training.batch_size,
+        "milliseconds_per_step": 1000 * seconds / training.timed_steps if training.timed_steps else None,
+        "samples_per_second": samples / seconds if samples and seconds else None,
+        "first_loss": _number(training.first_loss),
+        "last_loss": _number(training.last_loss),
+        "skipped_steps": training.skipped_steps,
+        "overflowed_steps": training.overflowed_steps,
+        "loss_scale": _number(training.loss_scale),
+    }
+
+
+def _number(value: Optional[float]) -> Any:
+    """Returns a value that JSON can hold: a number, None, or the text nan, inf or -inf."""
+    return None if value is None else float(value) if math.isfinite(value) else str(float(value))
 
 
 def _describe(graph: GraphRecord, knows_builds: bool) -> Dict[str, Any]:

@@ -3,7 +3,7 @@ import functools
 import re
 import threading
 import weakref
-from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Sequence, Set, Tuple, Type
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -16,9 +16,11 @@ from tf_ascend.graph.nodes import ON_HOST, nodes_of
 from tf_ascend.graph.origin import OURS, callers_name
 from tf_ascend.graph.placement import Placement
 from tf_ascend.graph.signature import Request, Stage, Step
+from tf_ascend.graph.state import is_training
 from tf_ascend.options.settings import Settings
 from tf_ascend.runtime import opening
 from tf_ascend.runtime.monitor import SessionMonitor, Watch
+from tf_ascend.runtime.observers import Observer, TrainingRun, extended, observed
 from tf_ascend.runtime.planner import Plan, Planner
 from tf_ascend.runtime.private_graph import Native
 from tf_ascend.runtime.process import PROCESS
@@ -29,6 +31,8 @@ from tf_ascend.target.ops import INITIALIZED_TESTS
 _OUR_NAMES = re.compile(rf"{OURS}/[\w./-]*")
 _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
 HOST_MARKS = {"_NoNeedOptimize": tf.AttrValue(b=True)}
+OBSERVERS: List[Type[Observer]] = [  # The first is the outermost: it is told first before a step, and last after it.
+]
 
 
 class Call(NamedTuple):
@@ -48,7 +52,7 @@ class Executor:
         self.lock = threading.RLock()
         self.has_run = False
         self.planner: Optional[Planner] = None  # None for a session that runs the caller's graph as it is.
-        self._watches: Dict[Hashable, Tuple[Optional[Plan], Watch]] = {}
+        self._watches: Dict[Hashable, Tuple[Optional[Plan], Watch, List[Observer]]] = {}
         self._steps: Dict[Hashable, Step] = {}
         self._seen_functions: Set[str] = set()
 
@@ -124,10 +128,11 @@ class Executor:
         is_shared = self.planner or not self.backend.follows_adapter  # Our callables use the device graphs of `run`.
         key = (request.signature, None if is_shared else owner)
         if key not in self._watches:
-            plan = self.plan(request)
-            self._watches[key] = plan, self.monitor.analyse(request.signature, plan)
-        plan, watch = self._watches[key]
-        record = watch.record
+            plan, observers = self._plan_with_observers(request)
+            self._watches[key] = plan, self.monitor.analyse(request.signature, plan), observers
+        plan, watch, observers = self._watches[key]
+        record, wanted = watch.record, len(request.fetches)
+        request = extended(request, observers)
         inner = self._planned(request, plan, watch) if plan else self._prepare(None, request)
         if self.planner and plan and any(ON_HOST in node.marks for node in plan.placement.of_type("Where")):
             inner = self._sparing_the_device(request, plan, watch, inner)
@@ -137,7 +142,28 @@ class Executor:
             record.runs += 1
             return results
 
-        return run
+        return observed(run, request, wanted, observers) if observers else run
+
+    def _plan_with_observers(self, request: Request) -> Tuple[Optional[Plan], List[Observer]]:
+        """Returns the observers of a new signature, and a plan that computes their fetches too."""
+        seen_functions = set(self._seen_functions)
+        plan = self.plan(request)
+        kinds = [kind for kind in (*PROCESS.observers, *OBSERVERS) if kind.applies(self)]
+        if not kinds:
+            return plan, []
+        nodes = plan.placement.nodes if plan else nodes_of(request.signature)
+        if not is_training(nodes):
+            return plan, []
+        run = TrainingRun(request, nodes, self)
+        observers = [observer for observer in (kind.of(run) for kind in kinds) if observer]
+        whole = extended(request, observers)
+        extra = whole.fetches[len(request.fetches):]
+        if self.planner:
+            extra = [*map(self.planner.private.view.tensor, extra)]
+        if plan and extra and not (plan.is_whole and {node.op for node in nodes} >= {tensor.op for tensor in extra}):
+            self._seen_functions = seen_functions  # The adapter meets only the second plan.
+            plan = self.plan(whole)
+        return plan, observers
 
     def _planned(self, request: Request, plan: Plan, watch: Watch) -> Step:
         if self.planner:

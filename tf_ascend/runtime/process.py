@@ -31,6 +31,7 @@ class Process:
         self.policies: List[Callable[[Any], Any]] = []
         self.audits_all = False  # Under `run`, every session is meant for the NPU.
         self.interceptors: List[Callable[..., List[Any]]] = []
+        self.observers: List[Any] = []  # Subclasses of Observer, beside those that every process has.
         # The process-wide options of each session that offloads.
         self.offloading: "weakref.WeakKeyDictionary[Any, Dict[str, Any]]" = weakref.WeakKeyDictionary()
         findings_report.reset()
