@@ -182,6 +182,11 @@ def run(session: Any, feeds: Dict[Output, Any], fetches: List[Output], targets: 
         return results
 
 
+def fed_values(feeds: Any) -> Dict[tf.Tensor, Any]:
+    """Returns the feeds that `_do_run` gets, by tensor."""
+    return dict(feeds.items()) if MAJOR == 1 else {key.deref(): value for key, value in feeds.items()}
+
+
 def run_options(options: Any) -> Optional[tf.RunOptions]:
     """Returns RunOptions that may have been turned into a C buffer."""
     if options is None or isinstance(options, tf.RunOptions):

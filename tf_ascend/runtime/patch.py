@@ -62,7 +62,7 @@ def _run(self: Any, fetches: Any, feed_dict: Any = None, options: Any = None, ru
 
 
 def _do_run(self: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, options: Any, metadata: Any) -> List[Any]:
-    call = Call(dict(feeds.items()), list(fetches), list(targets))
+    call = Call(tfcompat.fed_values(feeds), list(fetches), list(targets))
     if handle is not None:
         return partial_run.resume(self, handle, call)
     return executor_of(self).run(call, tfcompat.run_options(options), metadata)
