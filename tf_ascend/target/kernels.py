@@ -27,6 +27,7 @@ class Kernels(NamedTuple):
     inferred: bool  # Whether `core` was read from the kernel's code, which is less sure, above all for integers.
     int32_index: bool
     constant_args: bool  # Whether the AI Core kernel needs its axes, sizes or k as constants.
+    recent: FrozenSet[str] = frozenset()  # The part of `core` that CANN 5 lacks.
 
     def engine(self, dtype: str) -> Optional[str]:
         """Returns the engine that has a kernel for exactly this data type, the AI Core first, or None."""
@@ -52,8 +53,10 @@ def _parsed(op_type: str, is_first: bool) -> Optional[Kernels]:
     first, later, cpu = _rows()[op_type]
     kernels, _, core = (first if is_first or later == "=" else later).partition(";")
     named, words = [kernel.partition(":") for kernel in kernels.split()], core.split()
+    recent = core.partition("since:")[2].split(",")
     return Kernels(tuple(name for name, _, _ in named), tuple(listed or GRAY for _, _, listed in named), _types(words),
-                   _types(cpu.split()), "inferred" in words, "int32-index" in words, "constant-args" in words)
+                   _types(cpu.split()), "inferred" in words, "int32-index" in words, "constant-args" in words,
+                   _types(recent))
 
 
 def _types(words: List[str]) -> FrozenSet[str]:
