@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from tf_ascend.target.installation import adapter_installed
+from tf_ascend.target.installation import ADAPTERS, adapter_installed
 
-HAS_ADAPTER = adapter_installed()
+HAS_ADAPTER = any(map(adapter_installed, ADAPTERS))
 
 
 def pytest_runtest_setup(item):
@@ -25,8 +25,9 @@ def _backend(request, monkeypatch):
 
 @pytest.fixture
 def graph():
-    """A fresh default graph."""
+    """A fresh default graph, built as TensorFlow 1.15 builds it, whatever an earlier test has switched."""
     tf = pytest.importorskip("tensorflow.compat.v1")
+    tf.disable_v2_behavior()
     with tf.Graph().as_default() as graph:
         yield graph
 

@@ -1,5 +1,11 @@
-"""Every private name of TensorFlow that the core uses, for 1.15 and for `compat.v1` of 2.x."""
+"""Every private name of TensorFlow that we use, for 1.15 and for `compat.v1` of 2.x.
+
+It must import on any TensorFlow, so that an unsupported one can be told so, and `plain` can work.
+"""
 import contextlib
+import copy
+import importlib
+import re
 from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
@@ -9,8 +15,13 @@ from tensorflow.python.framework import function_def_to_graph as _function_def_t
 
 BaseSession: Any = _session.BaseSession
 STOCK_RUN = BaseSession._run
-MAJOR = int(tf.__version__.partition(".")[0])
+VERSION: str = tf.__version__
+MAJOR = int(VERSION.partition(".")[0])
+# The private methods of a session that `runtime.patch` replaces.
+DO_RUN, MAKE_KERAS_CALLABLE = "_do_run", "_make_callable_from_options"
+
 _c: Any = _session.tf_session
+_PREAMBLE = re.compile(r"\AGraph execution error:\n\n(?:Detected at node .*?\nNode: '[^\n]*\n)*", re.DOTALL)
 
 Output = Any  # A tensor of a C graph.
 NativeOp = Any  # An op of a C graph.
@@ -18,7 +29,12 @@ NativeOp = Any  # An op of a C graph.
 
 def default_config() -> tf.ConfigProto:
     """Returns what `tf.Session()` opens with, which follows `tf.config`."""
-    return _context.context().config
+    return getattr(_context.context(), "config", None) or tf.ConfigProto()
+
+
+def message_of(error: tf.errors.OpError) -> str:
+    """Returns an error's message without the heading and the op's stack, which later TensorFlows put first."""
+    return _PREAMBLE.sub("", error.message)
 
 
 # Graphs and ops
@@ -51,6 +67,11 @@ def serialized(op: tf.Operation) -> bytes:
 
 def set_attr(op: tf.Operation, name: str, value: tf.AttrValue) -> None:
     op._set_attr(name, value)
+
+
+def attr_scope(attributes: Mapping[str, tf.AttrValue]) -> Any:
+    """Returns a context in which each new op gets these attributes."""
+    return tf.get_default_graph()._attr_scope(attributes)
 
 
 def restrictions(graph: tf.Graph) -> Tuple[int, int]:
@@ -141,6 +162,22 @@ def config_of(session: Any) -> tf.ConfigProto:
     return session._config
 
 
+def make_deletable(session: Any) -> None:
+    """Lets a session whose `__init__` has raised be deleted without a second error."""
+    session._session = None
+
+
+def runs_through(session: Any, do_run: Callable[..., Any]) -> bool:
+    """Returns whether `run` leads to `do_run`, with no subclass's code in between."""
+    return type(session)._run is STOCK_RUN and type(session)._do_run is do_run
+
+
+def run_with_protos(self: Any, fetches: Any, feed_dict: Any = None, options: Any = None,
+                    run_metadata: Any = None) -> Any:
+    """Does what `tf.Session.run` does, but `_do_run` gets protos, not C buffers."""
+    return self._run(None, fetches, feed_dict, options, run_metadata)
+
+
 def is_closed(session: Any) -> bool:
     return session._closed
 
@@ -216,6 +253,80 @@ def flatten_call(graph: tf.Graph, fetches: Any, feeds: Any) -> Tuple[List[Any], 
         leaves = _session._FetchMapper.for_fetch(fetches).unique_fetches()
     return fed, [leaf for leaf in leaves if not isinstance(leaf, tf.Operation)], [
         leaf for leaf in leaves if isinstance(leaf, tf.Operation)]
+
+
+# Estimators
+
+def set_session_config(run_config: Any, config: Optional[tf.ConfigProto]) -> None:
+    run_config._session_config = config
+
+
+class AdjustableTraining:
+    """Goes before Estimator among a class's bases, and lets the class change what `train` runs."""
+
+    def _adjust_training(self, spec: Any, hooks: List[Any]) -> Tuple[Any, List[Any], Any]:
+        """Returns the EstimatorSpec to use, hooks that run before all others, and the RunConfig to use."""
+        raise NotImplementedError
+
+    def _assert_members_are_not_overridden(self) -> None:
+        """Estimator forbids subclasses to override anything, but offers no other way to the train op and hooks."""
+
+    def _train_with_estimator_spec(self, estimator_spec: Any, worker_hooks: List[Any], hooks: List[Any],
+                                   global_step_tensor: Any, saving_listeners: Any) -> Any:
+        estimator: Any = copy.copy(self)
+        spec, first, estimator._config = self._adjust_training(estimator_spec, [*worker_hooks, *hooks])
+        return tf.estimator.Estimator._train_with_estimator_spec(
+            estimator, spec, [*first, *worker_hooks], hooks, global_step_tensor, saving_listeners)
+
+
+def session_config_of(estimator: Any) -> tf.ConfigProto:
+    return estimator._session_config
+
+
+def recipe_of(estimator: Any) -> Tuple[Callable[..., Any], Any]:
+    """Returns the `model_fn` and `warm_start_from` that an Estimator was made with."""
+    return estimator._model_fn, estimator._warm_start_settings
+
+
+def argument_names(model_fn: Callable[..., Any]) -> Sequence[str]:
+    """Returns the names by which an Estimator decides what to pass."""
+    return _private("util.function_utils").fn_args(model_fn)
+
+
+def last_step(hook: tf.train.StopAtStepHook) -> int:
+    return hook._last_step
+
+
+def set_calls_seen(logger: tf.train.LoggingTensorHook, count: int, restart: bool) -> None:
+    if restart:
+        logger._timer.update_last_triggered_step(0)
+    logger._iter_count = count
+
+
+def summary_writer_ops() -> Tuple[List[tf.Operation], List[tf.Operation]]:
+    """Returns the ops that open the default graph's summary writers, and the ops that flush them."""
+    opening = _private("ops.summary_ops_v2").summary_writer_initializer_op()
+    return opening, [tf.raw_ops.FlushSummaryWriter(writer=op.inputs[0]) for op in opening]
+
+
+def sharding_extended(count: Callable[[], int], index: Callable[[], int]) -> type:
+    """Returns the `extended` class of a one-device strategy that reads one of `count` shards of each dataset."""
+    return type("NPUExtended", (_private("distribute.one_device_strategy").OneDeviceExtended,), {
+        "_experimental_distribute_dataset": lambda self, dataset, options=None: dataset.shard(count(), index()),
+        "_num_replicas_in_sync": property(lambda self: count())})
+
+
+# Keras
+
+KERAS_GRADIENTS = "_compute_gradients"  # The method that a tf.keras optimizer's `minimize` calls.
+
+
+def make_train_function(model: Any) -> None:
+    model._make_train_function()
+
+
+def _private(module: str) -> Any:
+    return importlib.import_module(f"tensorflow.python.{module}")
 
 
 @contextlib.contextmanager

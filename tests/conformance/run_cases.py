@@ -21,6 +21,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
 
 import tf_ascend
+from tf_ascend.tfcompat import message_of
 
 COUNTS = ("builds", "evictions", "device_runs")
 
@@ -125,7 +126,7 @@ def play(case, graphs, tmp, emit):
             else:
                 run_call(sessions[i], t, call, callables[i])
         except Exception as e:  # the outcome under test
-            text = getattr(e, "message", str(e)).split("\n")[0].replace(tmp, "$TMP")
+            text = (message_of(e) if isinstance(e, tf.errors.OpError) else str(e)).split("\n")[0].replace(tmp, "$TMP")
             seen = {"outcome": "error", "type": type(e).__name__, "text": text}
         seen.update({key: tf_ascend.report()[key] - before[key] for key in COUNTS})
         emit(seen)

@@ -3,7 +3,7 @@ import sys
 import mock
 import pytest
 
-from tests.training.helpers import tf
+from tests.training.helpers import ADAPTER, tf
 
 
 @pytest.fixture(autouse=True)
@@ -21,12 +21,15 @@ def backend(request, monkeypatch, _backend):
 
 @pytest.fixture
 def mock_bridge(monkeypatch, _backend):
-    """The npu back end over an npu_bridge that imports, but never attaches itself to TensorFlow."""
-    bridge = mock.MagicMock()
+    """The npu back end over an adapter that imports, but never attaches itself to TensorFlow."""
+    package = mock.MagicMock()
+    bridge, prefix = (package, "npu_bridge") if ADAPTER == "npu_bridge" else (package.compat.v1, "npu_device.compat.v1")
+    package.gen_npu_ops = bridge.helper.helper.get_gen_ops()
+    monkeypatch.setitem(sys.modules, ADAPTER, package)
     for name in ("", ".estimator.npu_ops", ".estimator.npu_unary_ops", ".helper.helper"):
         module = bridge
         for part in name.split(".")[1:]:
             module = getattr(module, part)
-        monkeypatch.setitem(sys.modules, f"npu_bridge{name}", module)
+        monkeypatch.setitem(sys.modules, prefix + name, module)
     monkeypatch.setenv("TF_ASCEND_BACKEND", "npu")
     return bridge

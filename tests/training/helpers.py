@@ -3,6 +3,7 @@ import tensorflow.compat.v1 as tf
 
 import tf_ascend
 
+ADAPTER = "npu_bridge" if tf.__version__.startswith("1.") else "npu_device"
 ROWS = np.random.RandomState(0).rand(50, 4).astype("float32")
 
 

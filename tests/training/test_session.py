@@ -9,7 +9,7 @@ import pytest
 
 import tf_ascend
 from tests.support import python
-from tests.training.helpers import ROWS, fed_training, findings, tf
+from tests.training.helpers import ADAPTER, ROWS, fed_training, findings, tf
 from tf_ascend import Session
 from tf_ascend.runtime import patch as wrap
 
@@ -170,6 +170,7 @@ def test_auto_is_resolved_for_a_graph_built_after_the_first_run(backend):
 TWO_BATCH_SIZES = """
 import numpy as np, tf_ascend
 from tests.training.helpers import fed_training, tf
+tf.disable_v2_behavior()
 x, loss, train = fed_training()
 sess = tf_ascend.Session(dynamic_input=False)
 sess.run(tf.global_variables_initializer())
@@ -190,7 +191,7 @@ def test_one_fetch_at_two_batch_sizes_gives_the_adapters_error_and_a_report(name
     assert ("InternalError: The input shape of GeOp5_0 is dynamic, please ensure that npu option[dynamic_input] is set "
             "correctly, for more details please refer to the migration guide.\n") in done.stderr
     (found,) = report["findings"]
-    assert (report["backend"], found["code"], found["where"]) == (name, "dynamic-shape", "job.py:9")
+    assert (report["backend"], found["code"], found["where"]) == (name, "dynamic-shape", "job.py:10")
     assert re.search(r"x:0 \(made at .*helpers.py:\d+\) had the shape \[32, 4] and now has \[5, 4]", found["message"])
 
 
@@ -216,7 +217,7 @@ def test_on_npu_training_that_stays_on_the_cpu_raises_every_time(mock_bridge):
 
 @pytest.mark.rehearsal_only
 def test_an_adapter_that_does_not_load_is_an_error_with_a_mend(monkeypatch, tmp_path):
-    (tmp_path / "npu_bridge.py").write_text("raise ImportError('libge_runner.so: cannot open shared object file')")
+    (tmp_path / f"{ADAPTER}.py").write_text("raise ImportError('libge_runner.so: cannot open shared object file')")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(Exception, match="libge_runner.so.*set_env.sh"):
         Session()

@@ -4,6 +4,7 @@ from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.analysis.diagnostic import Certainty, Diagnostic
 from tf_ascend.backends import hccl, vendor
 from tf_ascend.backends.base import Backend, Monitored, as_exception
@@ -42,12 +43,13 @@ class Npu(Backend):
                 shapes: Sequence[Any]) -> Exception:
         if not isinstance(error, tf.errors.InternalError):
             return error
-        if error.message.startswith("The input shape of"):
+        message = tfcompat.message_of(error)
+        if message.startswith("The input shape of"):
             found = _changed_input(monitored, shapes)
             record(found)
-            return tf.errors.InternalError(error.node_def, error.op, f"{error.message}\n{found}")
+            return tf.errors.InternalError(error.node_def, error.op, f"{message}\n{found}")
         unset = monitored.state.never_set(monitored.stage) if monitored.run.settings.ours else None
-        return as_exception(unset) if unset and "DoRunAsync Failed" in error.message else error
+        return as_exception(unset) if unset and "DoRunAsync Failed" in message else error
 
     def dropout(self, x: tf.Tensor, rate: Any, seed: Optional[int]) -> tf.Tensor:
         return vendor.module("estimator.npu_ops").dropout(x, 1.0 - rate, seed=seed)

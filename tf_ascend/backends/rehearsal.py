@@ -8,6 +8,7 @@ from typing import Any, Container, List, Optional, Sequence, Tuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.analysis.diagnostic import DEVICE_FAILURE, GRAPH_NAME, Diagnostic
 from tf_ascend.analysis.run import StageAnalysis
 from tf_ascend.backends.base import Backend, Monitored, as_exception
@@ -29,7 +30,12 @@ class Rehearsal(Backend):
     follows_adapter = simulates = True
 
     def describe(self) -> str:
-        return f"computing on stock TensorFlow, under the adapter's rules for {self.target.describe()}; no NPU is used"
+        text = f"computing on stock TensorFlow, under the adapter's rules for {self.target.describe()}; no NPU is used"
+        theirs = self.target.tensorflows()
+        if installation.series(tfcompat.VERSION) not in map(installation.series, theirs):
+            text += (f". TensorFlow {tfcompat.VERSION} is not the target's ({' or '.join(theirs)}), so the job's graph "
+                     "may differ from this one")
+        return text
 
     def config_to_execute(self, config: tf.ConfigProto) -> tf.ConfigProto:
         """Where the real adapter is installed, a script may have loaded it; it must not act on the entry."""
@@ -41,8 +47,8 @@ class Rehearsal(Backend):
 
     def host_cause(self, settings: Settings, audited: bool) -> Optional[str]:
         cause = super().host_cause(settings, audited)
-        if not cause and audited and not settings.ours and "npu_bridge" not in sys.modules:
-            return "the script never imports npu_bridge"
+        if not cause and audited and not settings.ours and sys.modules.keys().isdisjoint(installation.ADAPTERS):
+            return f"the script never imports {installation.adapter_for(tfcompat.VERSION)}"
         if not cause and "ASCEND_OPP_PATH" in os.environ and not installation.op_list_path():
             return f"there is no list of supported ops under ASCEND_OPP_PATH ({installation.opp_root()})"
         return cause
@@ -87,7 +93,8 @@ class Rehearsal(Backend):
         graph = next((graph for graph in monitored.graphs if failed in graph.subgraph.nodes), None)
         if failed is None or graph is None or isinstance(error, tf.errors.OutOfRangeError):
             return error
-        if _CPU_LIMIT.search(error.message.partition("\n")[0]):
+        message = tfcompat.message_of(error)
+        if _CPU_LIMIT.search(message.partition("\n")[0]):
             record(finding("rehearsal-limit", f"TensorFlow's CPU kernel cannot compute {failed.name}, which says "
                            "nothing of the device's.", line_of(failed.op), severity=WARNING,
                            mend="Rehearse with channels last (NHWC) and without grouped convolutions, or on a GPU."))
@@ -96,4 +103,4 @@ class Rehearsal(Backend):
         if monitored.run.settings.ours and is_unset:
             return error
         first_line = DEVICE_FAILURE.first_line.replace(GRAPH_NAME, graph.name)
-        return tf.errors.InternalError(error.node_def, error.op, f"{first_line}\nError Message is : \n{error.message}")
+        return tf.errors.InternalError(error.node_def, error.op, f"{first_line}\nError Message is : \n{message}")

@@ -84,7 +84,8 @@ def _package_checks(packages: Dict[str, Package], backend: str) -> List[Check]:
 
     tensorflow = packages.get("tensorflow", Package())
     series = installation.series(tensorflow.version)
-    suits = bool(installation.TENSORFLOWS.get(series)) if backend == "npu" else series in installation.TENSORFLOWS
+    suits = bool(installation.TENSORFLOWS.get(series)) if backend == "npu" else (
+        series in installation.TENSORFLOWS or backend == "plain" and bool(series))
     is_first = series == "1.15"
     version = platform.python_version()
     pythons = [(3, 7), (3, 8), (3, 9)] + [(3, 10), (3, 11)] * (backend != "npu")

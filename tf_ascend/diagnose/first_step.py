@@ -8,7 +8,7 @@ import traceback
 from typing import Any, Dict
 
 from tf_ascend.base.files import write_json
-from tf_ascend.target.installation import TENSORFLOWS, adapter_for, adapter_installed, series
+from tf_ascend.target.installation import adapter_for, adapter_installed, backend_name, is_supported
 
 
 def load(module: str) -> Dict[str, Any]:
@@ -33,7 +33,7 @@ def train() -> Dict[str, Any]:
     with tf_ascend.Session() as session:
         session.run(tf.global_variables_initializer())
         losses = [float(session.run([loss, step], feed)[0]) for _ in range(2)]
-    return {"losses": losses, "offloaded": tf_ascend.report()["graphs"][-1]["offloaded"]}
+    return {"losses": losses, "offloaded": any(graph["offloaded"] for graph in tf_ascend.report()["graphs"][-1:])}
 
 
 def main(path: str) -> None:
@@ -51,7 +51,7 @@ def main(path: str) -> None:
     if adapter_installed(adapter):
         try_import(adapter)
     write_json(path, learnt)
-    if series(version) in TENSORFLOWS:
+    if is_supported(version) or version and backend_name() == "plain":
         write_json(path, {**learnt, "step": train()})
 
 

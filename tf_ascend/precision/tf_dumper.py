@@ -8,6 +8,7 @@ from typing import Any, Dict, Iterator, List, Optional
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import PathLike
 from tf_ascend.findings import finding
@@ -114,7 +115,8 @@ def dumping_step(dump_path: PathLike, load_path: Optional[PathLike] = None, step
 
 def _backend_of(session: tf.Session) -> str:
     """A session that the adapter does not serve computes on stock TensorFlow, on a machine with an NPU too."""
-    return backend_name() if session._config and read_entries(session._config, target_release()) else "plain"
+    config = tfcompat.config_of(session)
+    return backend_name() if config and read_entries(config, target_release()) else "plain"
 
 
 def _stored_type(tensor: tf.Tensor) -> Any:

@@ -8,6 +8,7 @@ from typing import Callable, Dict, Iterable, List, Optional, Set
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.graph.signature import Signature
 from tf_ascend.precision.model import (
     COMPUTED,
@@ -227,4 +228,4 @@ def _value_of(variable: tf.Operation) -> Optional[tf.Tensor]:
 def _first_user(variable: tf.Operation, types: Iterable[str]) -> Optional[tf.Operation]:
     handle = variable.outputs[0]
     users = [op for op in handle.consumers() if op.type in types and op.inputs[0] is handle and not op.control_inputs]
-    return min(users, key=lambda op: op._id) if users else None
+    return min(users, key=tfcompat.op_id) if users else None

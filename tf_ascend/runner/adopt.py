@@ -12,6 +12,7 @@ from tf_ascend.options.entry import MAY_BE_AUTO
 from tf_ascend.options.table import OPTIONS
 from tf_ascend.runner.imports import after_import, serve_shims
 from tf_ascend.runtime.process import PROCESS
+from tf_ascend.target.installation import adapter_installed
 from tf_ascend.target.release import target_release
 
 _OUR_SWITCHES = ("allow_soft_placement", "memory_optimization")
@@ -64,7 +65,8 @@ def adopt_sessions(options: Dict[str, Any], as_is: bool) -> None:
     PROCESS.audits_all = True
     if not as_is:
         PROCESS.policies.append(configured)
-    after_import("npu_bridge", lambda: ported.adopt_estimators(as_is))
+    adapter = "npu_device" if adapter_installed("npu_device") else "npu_bridge"  # Our shim of one imports the other.
+    after_import(adapter, lambda: ported.adopt_estimators(as_is))
 
 
 def _adopt_spawned(options: Dict[str, Any], as_is: bool) -> None:

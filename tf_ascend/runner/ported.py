@@ -15,6 +15,7 @@ from tf_ascend.options.entry import MAY_BE_AUTO, NPU_OPTIMIZER
 from tf_ascend.options.settings import Settings
 from tf_ascend.runtime.config import build_config
 from tf_ascend.target import find_target
+from tf_ascend.target.installation import ADAPTERS
 from tf_ascend.target.release import target_release
 
 PATCHES_SESSIONS = "5.1.RC2"  # From this release on, importing npu_init makes every session offload.
@@ -55,7 +56,7 @@ def options_in(holder: Any) -> Dict[str, Any]:
 
 def _ancestor(instance: Any, name: str) -> Any:
     return next((kind for kind in type(instance).__mro__[::-1]
-                 if kind.__name__ == name and kind.__module__.startswith("npu_bridge.")), None)
+                 if kind.__name__ == name and kind.__module__.partition(".")[0] in ADAPTERS), None)
 
 
 def _with_defaults_on_auto(config: Any) -> Any:

@@ -9,7 +9,7 @@ import types
 import zipfile
 from typing import Any, Callable, Sequence
 
-from tf_ascend.base.errors import UserError
+from tf_ascend.base.errors import UserError, VersionError
 
 
 def prepare(target: str, args: Sequence[str], is_module: bool) -> Callable[[], None]:
@@ -40,6 +40,8 @@ def execute(main: Callable[[], None]) -> None:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__") == __name__:
             frames = frames.tb_next
+        if isinstance(error, VersionError):  # The script is not at fault.
+            raise
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         interrupted = isinstance(error, KeyboardInterrupt) and sys.version_info >= (3, 8)
         raise SystemExit(130 if interrupted else 1) from None

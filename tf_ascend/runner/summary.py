@@ -33,10 +33,15 @@ def sum_up_at_exit() -> None:
 
 
 def _notice_eager_execution() -> None:
-    is_eager = getattr(sys.modules.get("tensorflow"), "executing_eagerly", None)
-    if is_eager and is_eager() and backend_name() != "plain":
-        record(finding("session-on-cpu", "Eager execution is on. It uses no session, so its work stays on the CPU.",
-                       mend="Remove enable_eager_execution, and run a graph in a Session, an Estimator or Keras."))
+    tf: Any = sys.modules.get("tensorflow")
+    if not (hasattr(tf, "executing_eagerly") and tf.executing_eagerly()) or backend_name() == "plain":
+        return
+    is_default = not tf.__version__.startswith("1.")
+    if is_default and report()["graphs"]:  # An Estimator, or a graph of the script's own, needs no switch.
+        return
+    fix = "Call tf.compat.v1.disable_v2_behavior() first" if is_default else "Remove enable_eager_execution"
+    record(finding("session-on-cpu", "Eager execution is on. It uses no session, so its work stays on the CPU.",
+                   mend=f"{fix}, and run a graph in a Session, an Estimator or Keras."))
 
 
 def _summary(report: Dict[str, Any]) -> str:

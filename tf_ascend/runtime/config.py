@@ -12,6 +12,7 @@ from tf_ascend.options.rules import Values
 from tf_ascend.runtime import patch
 from tf_ascend.runtime.process import PROCESS
 from tf_ascend.target import find_target
+from tf_ascend.target.installation import require_supported
 
 
 def build_config(config: Any, options: Mapping[str, Any], may_loop: bool = False) -> Optional[tf.ConfigProto]:
@@ -33,11 +34,13 @@ def build_config(config: Any, options: Mapping[str, Any], may_loop: bool = False
     memory_optimization = _switch(
         given, "memory_optimization", existing.ours and rewrites.memory_optimization != rewrites.NO_MEM_OPT)
     entry = keywords.checked_entry(existing, given, release, may_loop)
+    patch.install()
     backend = backends.current(target)
     backend.load()
-    patch.install()
     if not backend.follows_adapter:
         steps = entry.values.get("iterations_per_loop", 1)
+        if steps > 1:
+            require_supported(tfcompat.VERSION, "iterations_per_loop")
         if steps > 1 or "iterations_per_loop" in given and entries.read_entries(result, release, entries.PLAIN_LOOP):
             entries.write_entry(result, Entry({"iterations_per_loop": steps}), entries.PLAIN_LOOP)
         return result if config is not None or steps > 1 else None

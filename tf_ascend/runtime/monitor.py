@@ -176,7 +176,7 @@ class SessionMonitor:
 
     def _explain(self, monitored: Monitored, error: tf.errors.OpError, shapes: List[Optional[Shapes]]) -> Exception:
         # The error of a fetched variable names no op, but ends with the variable's name.
-        name = error.op.name if error.op else error.message.partition("\n")[0].rpartition(" ")[2]
+        name = error.op.name if error.op else tfcompat.message_of(error).partition("\n")[0].rpartition(" ")[2]
         failed = next((node for node in monitored.stage.placement.nodes if callers_name(node.name) == name), None)
         if self._backend.simulates:
             self._count(monitored, shapes[:_graphs_until(failed, monitored, starts=True)])

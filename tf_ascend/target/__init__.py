@@ -1,6 +1,6 @@
 """What a run is for: the back end, the CANN release and the chip. Loads no TensorFlow."""
 import os
-from typing import NamedTuple
+from typing import NamedTuple, Tuple
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.target.chip import A2, FIRST_910, Chip, chosen_chip, installed_chip
@@ -16,6 +16,10 @@ class Target(NamedTuple):
     def describe(self) -> str:
         """Returns the release and the chip in words, such as "CANN 5.0.3, chip 910"."""
         return f"CANN {self.release.name}, chip {self.chip.name}"
+
+    def tensorflows(self) -> Tuple[str, ...]:
+        """Returns the TensorFlows whose sessions this release's adapters can offload."""
+        return ("1.15", "2.6.5") if self.release.since("5.1.RC1") else ("1.15",)
 
     def saturates(self) -> bool:
         """Returns whether an overflow now gives the largest number and sets a flag, instead of inf or NaN.

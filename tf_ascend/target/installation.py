@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import List, Optional
 
-from tf_ascend.base.errors import UserError
+from tf_ascend.base.errors import UserError, VersionError
 
 BACKENDS = ("npu", "rehearsal", "plain")
 ADAPTERS = ("npu_bridge", "npu_device")
@@ -33,6 +33,19 @@ def backend_name() -> str:
 def series(version: Optional[str]) -> str:
     """Returns the first two numbers of a version, such as "2.6"."""
     return ".".join((version or "").split(".")[:2])
+
+
+def is_supported(tensorflow: Optional[str]) -> bool:
+    return series(tensorflow) in TENSORFLOWS
+
+
+def require_supported(tensorflow: str, feature: Optional[str] = None) -> None:
+    """Raises unless we support this version of TensorFlow. `feature` is one that even `plain` lacks then."""
+    if not is_supported(tensorflow):
+        use = "Use TensorFlow 1.15, 2.6.5 or 2.15"
+        raise VersionError(f"{feature} does not work on TensorFlow {tensorflow}. {use}." if feature else
+                           f"TensorFlow {tensorflow} is not supported. {use}, or set TF_ASCEND_BACKEND=plain to run "
+                           "with no NPU and no rehearsal.")
 
 
 def adapter_for(tensorflow: Optional[str]) -> str:

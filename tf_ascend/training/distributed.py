@@ -3,7 +3,7 @@ from typing import Any, Callable, Iterable, List, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend import backends
+from tf_ascend import backends, tfcompat
 from tf_ascend.device.ranks import size
 from tf_ascend.training.wrapping_optimizer import WrappingOptimizer
 
@@ -111,7 +111,8 @@ def _combine_pairs(combine: Combine, pairs: Pairs) -> Pairs:
 def _distribute_keras(optimizer: Any, combine: Combine) -> Any:
     get_gradients = optimizer.get_gradients  # What `fit` calls.
     optimizer.get_gradients = lambda loss, params: [combine(gradient) for gradient in get_gradients(loss, params)]
-    compute = getattr(optimizer, "_compute_gradients", None)  # What tf.keras's `minimize` calls.
+    compute = getattr(optimizer, tfcompat.KERAS_GRADIENTS, None)
     if compute:
-        optimizer._compute_gradients = lambda *args, **kwargs: _combine_pairs(combine, compute(*args, **kwargs))
+        setattr(optimizer, tfcompat.KERAS_GRADIENTS,
+                lambda *args, **kwargs: _combine_pairs(combine, compute(*args, **kwargs)))
     return optimizer

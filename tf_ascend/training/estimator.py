@@ -1,17 +1,21 @@
 """The Estimator that loops on the device and starts all ranks from the same weights."""
-import copy
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, List, Optional, Tuple
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.runtime.config import build_config
 from tf_ascend.runtime.process import PROCESS
+from tf_ascend.target.installation import require_supported
 from tf_ascend.training.distributed import BroadcastHook
 from tf_ascend.training.loop_hook import LoopHook
 from tf_ascend.training.loops import Loop, add_loop, loop_options
 
+if not hasattr(tf, "estimator"):
+    require_supported(tfcompat.VERSION, "Estimator")
 
-class Estimator(tf.estimator.Estimator):
+
+class Estimator(tfcompat.AdjustableTraining, tf.estimator.Estimator):
     """A `tf.estimator.Estimator` whose `train` acts on `RunConfig(iterations_per_loop=n)`.
 
         estimator = Estimator(model_fn, config=RunConfig("model", iterations_per_loop=100))
@@ -27,24 +31,18 @@ class Estimator(tf.estimator.Estimator):
             config = config.replace(session_config=build_config(config.session_config, {}, may_loop=True))
         super().__init__(model_fn, model_dir, config, params, warm_start_from)
 
-    def _assert_members_are_not_overridden(self) -> None:
-        """Estimator forbids subclasses to override anything, but offers no other way to the train op and hooks."""
-
-    def _train_with_estimator_spec(self, estimator_spec: tf.estimator.EstimatorSpec, worker_hooks: List[Any],
-                                   hooks: List[Any], global_step_tensor: Any, saving_listeners: Any) -> Any:
-        estimator, spec = self, estimator_spec
+    def _adjust_training(self, spec: tf.estimator.EstimatorSpec, hooks: List[Any]) -> Tuple[Any, List[Any], Any]:
+        config = self.config
         ours: List[tf.train.SessionRunHook] = [BroadcastHook()]
-        options = loop_options(self._session_config)
+        options = loop_options(tfcompat.session_config_of(self))
         steps = options.get("iterations_per_loop", 1)
         if steps > 1 and options.get("use_off_line", True) and not PROCESS.this_thread.host_only:
             loop = add_loop(spec.train_op, options)
             spec = spec._replace(train_op=loop.op, scaffold=_initializing(loop, spec.scaffold))
-            others = [*worker_hooks, *hooks, *spec.training_hooks, *spec.training_chief_hooks]
-            ours.append(LoopHook(loop, steps, spec.loss, spec.scaffold, self._config, others))
-            estimator = copy.copy(self)
-            estimator._config = self._config.replace(log_step_count_steps=None, save_summary_steps=0)
-        return tf.estimator.Estimator._train_with_estimator_spec(
-            estimator, spec, [*ours, *worker_hooks], hooks, global_step_tensor, saving_listeners)
+            others = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
+            ours.append(LoopHook(loop, steps, spec.loss, spec.scaffold, config, others))
+            config = config.replace(log_step_count_steps=None, save_summary_steps=0)
+        return spec, ours, config
 
 
 def _initializing(loop: Loop, scaffold: tf.train.Scaffold) -> tf.train.Scaffold:

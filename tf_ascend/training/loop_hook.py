@@ -4,6 +4,7 @@ from typing import Any, List, Optional, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.findings import finding
 from tf_ascend.training.loops import Loop, stop_at
 
@@ -46,9 +47,7 @@ class LoopHook(tf.train.SessionRunHook):
             run_context.session.run(self._counter.initializer, {self._counter.initial_value: self._under_way - 1})
             self._loaded = self._under_way
         for logger in self._loggers:  # They count calls, but were asked for steps.
-            if self._done == 0:
-                logger._timer.update_last_triggered_step(0)
-            logger._iter_count = self._done + self._under_way
+            tfcompat.set_calls_seen(logger, self._done + self._under_way, restart=self._done == 0)
         summary = self._scaffold.summary_op if self._summarize_every else None
         return tf.train.SessionRunArgs([self._loss] + [summary] * (summary is not None))
 
@@ -77,7 +76,7 @@ class LoopHook(tf.train.SessionRunHook):
                             f"rose by {trained}."))
 
     def _remaining(self) -> Optional[int]:
-        ends = [hook._last_step for hook in self._hooks if isinstance(hook, tf.train.StopAtStepHook)]
+        ends = [tfcompat.last_step(hook) for hook in self._hooks if isinstance(hook, tf.train.StopAtStepHook)]
         return min(ends) - self._start - self._done if ends else None
 
     def _log(self, step: int, loss: float) -> None:

@@ -3,7 +3,7 @@ from typing import Any, List, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend import backends
+from tf_ascend import backends, tfcompat
 from tf_ascend.analysis.checks.device_loop import check_input
 from tf_ascend.analysis.diagnostic import Diagnostic
 from tf_ascend.findings import ERROR, Finding, finding
@@ -35,9 +35,9 @@ def device_loop(sess: tf.Session, train_op: Any) -> tf.Operation:
     The batches must come from an initializable tf.data iterator. Feeds, host input and a second loop in the same
     graph raise, since the chip would train on one batch many times, or not loop at all.
     """
-    if not hasattr(sess, "_config") or sess.graph.finalized:
+    if not isinstance(sess, tfcompat.BaseSession) or sess.graph.finalized:
         raise ValueError("device_loop adds ops, so it needs a plain Session whose graph is not finalized.")
-    options = loop_options(sess._config)
+    options = loop_options(tfcompat.config_of(sess))
     if options.get("iterations_per_loop", 1) <= 1:
         return train_op
     if not options.get("use_off_line", True):

@@ -4,7 +4,12 @@ from typing import Any, Dict, Tuple
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.runtime.config import build_config
+from tf_ascend.target.installation import require_supported
+
+if not hasattr(tf, "estimator"):
+    require_supported(tfcompat.VERSION, "RunConfig")
 
 _STOCK = inspect.signature(tf.estimator.RunConfig.__init__)
 
@@ -20,7 +25,7 @@ class RunConfig(tf.estimator.RunConfig):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         stock, self._options = _split(kwargs)
         super().__init__(*args, **stock)
-        self._session_config: Any = build_config(self._session_config, self._options, may_loop=True)
+        tfcompat.set_session_config(self, build_config(self.session_config, self._options, may_loop=True))
 
     __init__.__signature__ = _STOCK.replace(  # type: ignore
         parameters=[*_STOCK.parameters.values(), inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)])
@@ -31,7 +36,7 @@ class RunConfig(tf.estimator.RunConfig):
         copy = super().replace(**stock)
         if options or "session_config" in stock:
             copy._options.update(options)
-            copy._session_config = build_config(copy._session_config, copy._options, may_loop=True)
+            tfcompat.set_session_config(copy, build_config(copy.session_config, copy._options, may_loop=True))
             copy._options["extra_options"] = {
                 **(self._options.get("extra_options") or {}), **(options.get("extra_options") or {})}
         return copy

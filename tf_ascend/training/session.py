@@ -13,7 +13,7 @@ from tf_ascend.runtime.patch import is_direct
 class _FastRuns:
     def __init__(self, target: str = "", graph: Optional[tf.Graph] = None, config: Optional[tf.ConfigProto] = None,
                  **options: Any) -> None:
-        self._session = None  # So that __del__ finds it, should an option be refused.
+        tfcompat.make_deletable(self)  # An option may be refused.
         self._fast_path = FastPath()
         super().__init__(target, graph, build_config(config, options))  # type: ignore
 

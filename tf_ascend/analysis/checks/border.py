@@ -3,6 +3,7 @@ from typing import Dict, Iterator, List, Optional
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.analysis.diagnostic import DEVICE_FAILURE, GRAPH_NAME, Diagnostic, at, blamed
 from tf_ascend.analysis.run import Analysis, StageAnalysis
 from tf_ascend.findings import ABORT, AdapterError
@@ -125,10 +126,10 @@ def _crossing_variables(placement: Placement) -> Iterator[Diagnostic]:
 
 def _variables_on_host(placement: Placement) -> Iterator[Diagnostic]:
     """Mixed compilation gives each device graph its own handle to a variable, but none to the host."""
-    for node in sorted(placement.of_type(*VARIABLES), key=lambda node: node.op._id):
+    for node in sorted(placement.of_type(*VARIABLES), key=lambda node: tfcompat.op_id(node.op)):
         users = [edge.sink for edge in node.outputs if edge.is_handle and edge.sink]
         if users and not placement.on_device(node):
-            user = min(users, key=lambda sink: sink.op._id)
+            user = min(users, key=lambda sink: tfcompat.op_id(sink.op))
             error = AdapterError(
                 "InvalidArgumentError", f"Ref Tensors (e.g., Variables) output: {user.name} is not in white list")
             code = "mixed-mode-global-step" if node.name == "global_step" else "variable-on-both-sides"

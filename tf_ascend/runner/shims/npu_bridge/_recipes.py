@@ -5,6 +5,7 @@ import tensorflow.compat.v1 as tf
 from hccl.manage import api
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 
+from tf_ascend import tfcompat
 from tf_ascend.device.ranks import rank
 from tf_ascend.options.entry import NPU_OPTIMIZER
 
@@ -56,7 +57,7 @@ def npu_config_proto(config_proto: Any = None) -> tf.ConfigProto:
 
 def npu_run_config_init(run_config: Any = None) -> tf.estimator.RunConfig:
     run_config = _or_new(run_config, tf.estimator.RunConfig)
-    run_config._session_config = npu_config_proto(run_config.session_config)
+    tfcompat.set_session_config(run_config, npu_config_proto(run_config.session_config))
     return run_config
 
 

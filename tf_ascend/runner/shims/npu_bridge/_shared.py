@@ -7,6 +7,7 @@ from typing import Any, Dict, Iterator, Mapping
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.options.entry import NPU_OPTIMIZER
 from tf_ascend.options.table import OPTIONS
 from tf_ascend.target.release import target_release
@@ -60,11 +61,11 @@ def job_info(job_start_file: str = "") -> Dict[str, Any]:
 @contextlib.contextmanager
 def marking(**attributes: tf.AttrValue) -> Iterator[None]:
     """Gives the ops that are made inside these attributes."""
-    with tf.get_default_graph()._attr_scope(attributes):
+    with tfcompat.attr_scope(attributes):
         yield
 
 
 def device_only(tensor: tf.Tensor) -> tf.Tensor:
     """Marks the result of an op for which the vendor has no host kernel."""
-    tensor.op._set_attr("_device_only", tf.AttrValue(b=True))
+    tfcompat.set_attr(tensor.op, "_device_only", tf.AttrValue(b=True))
     return tensor

@@ -43,7 +43,7 @@ from .estimator.npu_unary_ops import npu_unary_ops
 from .hccl import hccl_ops
 
 if not tf.__version__.startswith("1."):
-    tf = tf.compat.v1  # A script that imports npu_bridge is written for 1.15.
+    tf = tf.compat.v1
 
 if _shared.RELEASE.since("8.0.RC1"):
     from .npu_cpu import npu_cpu_ops

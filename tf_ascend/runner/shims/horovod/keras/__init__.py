@@ -1,6 +1,8 @@
 """`horovod.keras`. Its collectives take plain values and run at once, in Keras's session."""
 from typing import Any, Dict, Optional, Sequence
 
+from tf_ascend import tfcompat
+
 from .. import basics
 from .. import tensorflow as graph_mode
 from ..basics import *  # noqa: F403
@@ -35,7 +37,7 @@ def load_model(
         state = model.optimizer.get_weights()
         basics.DistributedOptimizer(model.optimizer)
         model.train_function = None
-        model._make_train_function()
+        tfcompat.make_train_function(model)
         if state:
             model.optimizer.set_weights(state)
     return model

@@ -3,6 +3,7 @@ from typing import Any, Optional
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.training.config import host_only
 
 from .npu_estimator import NPUEstimator
@@ -15,4 +16,5 @@ def model_to_npu_estimator(keras_model: Any = None, keras_model_path: Optional[s
     with host_only():  # It only saves the first weights.
         stock = tf.keras.estimator.model_to_estimator(
             keras_model, keras_model_path, custom_objects, model_dir, checkpoint_format=checkpoint_format)
-    return NPUEstimator(stock._model_fn, stock.model_dir, config, None, job_start_file, stock._warm_start_settings)
+    model_fn, warm_start = tfcompat.recipe_of(stock)
+    return NPUEstimator(model_fn, stock.model_dir, config, None, job_start_file, warm_start)

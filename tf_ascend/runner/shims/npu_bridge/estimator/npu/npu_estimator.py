@@ -6,9 +6,8 @@ from typing import Any, Callable, List, Optional
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
-from tensorflow.python.ops import summary_ops_v2
-from tensorflow.python.util.function_utils import fn_args
 
+from tf_ascend import tfcompat
 from tf_ascend.runner.ported import options_in
 from tf_ascend.target.ops import LOOP_OP
 
@@ -80,7 +79,8 @@ def _with_entry(config: Any) -> Any:
 def _with_hooks(model_fn: Callable[..., Any], model_dir: str, config: Any) -> Callable[..., Any]:
     def augmented(features: Any, labels: Any, mode: str, params: Any) -> v1.estimator.EstimatorSpec:
         offered = {"labels": labels, "mode": mode, "params": params, "config": config}
-        spec = model_fn(features=features, **{name: offered[name] for name in offered.keys() & fn_args(model_fn)})
+        taken = offered.keys() & tfcompat.argument_names(model_fn)
+        spec = model_fn(features=features, **{name: offered[name] for name in taken})
         if mode != v1.estimator.ModeKeys.TRAIN:
             return spec
         hooks: List[Any] = [] if config.horovod_mode else [NPUBroadcastGlobalVariablesHook(0)]
@@ -106,8 +106,7 @@ class _HostCallHook(v1.train.SessionRunHook):
         self._work = function(**arguments) if isinstance(arguments, dict) else function(*arguments)
 
     def begin(self) -> None:
-        self._open_writers = summary_ops_v2.summary_writer_initializer_op()
-        self._flush = [summary_ops_v2.flush(op.inputs[0]) for op in self._open_writers]
+        self._open_writers, self._flush = tfcompat.summary_writer_ops()
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         session.run(self._open_writers)

@@ -4,7 +4,7 @@ from typing import Any, Dict, Iterable, List, Optional
 import tensorflow.compat.v1 as tf
 from hccl.manage.api import WORLD
 
-from tf_ascend import backends
+from tf_ascend import backends, tfcompat
 from tf_ascend.device.ranks import size
 from tf_ascend.training import distributed
 from tf_ascend.training.distributed import Pairs
@@ -97,8 +97,8 @@ class KerasDistributeOptimizer(tf.keras.optimizers.Optimizer):
     def get_updates(self, loss: Any, params: Any) -> Any:
         return self._optimizer.get_updates(loss, params)
 
-    def _compute_gradients(self, loss: Any, var_list: Any, grad_loss: Any = None) -> Pairs:
-        return self._optimizer._compute_gradients(loss, var_list, grad_loss)
+    def _compute_gradients(self, *args: Any, **kwargs: Any) -> Pairs:
+        return getattr(self._optimizer, tfcompat.KERAS_GRADIENTS)(*args, **kwargs)
 
     def apply_gradients(self, grads_and_vars: Iterable[Any], name: Any = None) -> Any:
         return self._optimizer.apply_gradients(grads_and_vars, name)

@@ -3,6 +3,7 @@ from typing import Any, List, Optional
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.options.table import OPTIONS
 from tf_ascend.target.ops import LOOP_COUNT, LOOP_OP
 
@@ -69,7 +70,7 @@ def set_graph_exec_config(fetch: Any, dynamic_input: bool = False, dynamic_graph
                 mark(member)
         elif isinstance(item, (tf.Operation, tf.Tensor)):
             for name, value in attributes.items():
-                getattr(item, "op", item)._set_attr(name, value)
+                tfcompat.set_attr(getattr(item, "op", item), name, value)
         else:
             raise ValueError(f"fetch must be an op, a tensor, a tensor's name or a list of those, not {item!r}")
         return item
@@ -82,7 +83,7 @@ def keep_tensors_dtypes(graph: tf.Graph, input_tensors: Any) -> None:
     if not isinstance(graph, tf.Graph) or not isinstance(input_tensors, (list, tuple)):
         raise ValueError("keep_tensors_dtypes takes a tf.Graph and a list of tensor names")
     for name in input_tensors:
-        graph.get_tensor_by_name(name).op._set_attr("_keep_dtype", tf.AttrValue(i=1))
+        tfcompat.set_attr(graph.get_tensor_by_name(name).op, "_keep_dtype", tf.AttrValue(i=1))
 
 
 def check_positive_integer(value: Any, name: str) -> None:
