@@ -14,6 +14,14 @@ from tests.rehearsal.helpers import by_hand, found
 ])
 def test_a_missing_cpu_kernel_is_not_passed_off_as_a_failure_of_the_device(layer):
     x = tf.placeholder(tf.float32, [2, 3, 4, 4])
-    with tf.Session(config=by_hand()) as sess, pytest.raises(tf.errors.OpError) as raised:
-        sess.run(layer(x), {x: np.ones(x.shape)})
-    assert "GEOP" not in raised.value.message and found("rehearsal-limit")[0]["severity"] == "warning"
+    y, feeds = layer(x), {x: np.ones(x.shape)}
+    with tf.Session() as stock, tf.Session(config=by_hand()) as sess:
+        try:
+            expected = stock.run(y, feeds)
+        except tf.errors.OpError as error:
+            with pytest.raises(type(error)) as raised:
+                sess.run(y, feeds)
+            assert "GEOP" not in raised.value.message and found("rehearsal-limit")[0]["severity"] == "warning"
+        else:  # TensorFlow 2 has some of these kernels.
+            assert not tf.__version__.startswith("1.")
+            np.testing.assert_array_equal(sess.run(y, feeds), expected)
