@@ -41,6 +41,8 @@ class TrainingRecord:
         self.skipped_steps: Optional[int] = None
         self.overflowed_steps: Optional[int] = None
         self.loss_scale: Optional[float] = None
+        self.devices: Set[str] = set()
+        self.loss_names: Set[Optional[str]] = set()
         # Of the steps that compiled nothing.
         self.timed_steps, self.seconds = 0, 0.0
         self.samples: Optional[int] = 0
@@ -54,10 +56,10 @@ TRAINING = TrainingRecord()
 
 
 def reset() -> None:
-    with _lock:
-        for collection in (_findings, _graphs, _passes):
-            collection.clear()  # type: ignore
-        vars(TRAINING).update(vars(TrainingRecord()))
+    """Forgets everything. It takes no lock, since in a fork a thread that is gone may hold that."""
+    for collection in (_findings, _graphs, _passes):
+        collection.clear()  # type: ignore
+    vars(TRAINING).update(vars(TrainingRecord()))
 
 
 def record(finding: Finding, quietly: bool = False) -> None:
@@ -99,8 +101,10 @@ def snapshot(target: Dict[str, str], known_counts: Sequence[str]) -> Dict[str, A
 
 def _describe_training(training: TrainingRecord) -> Dict[str, Any]:
     seconds, samples = training.seconds, training.samples
+    on_npu = training.devices == {"npu"} and not any(found.code == "trained-on-host" for found in findings())
     return {
         "steps": training.steps,
+        "device": "npu" if on_npu else "cpu" if training.devices else None,
         "timed_steps": training.timed_steps,
         "batch_size": training.batch_size,
         "milliseconds_per_step": 1000 * seconds / training.timed_steps if training.timed_steps else None,

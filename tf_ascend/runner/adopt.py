@@ -1,55 +1,116 @@
-"""Reaching every session of a script."""
-import re
-import site
+"""Reaching every session of a script, in its own process and in its children."""
+import atexit
+import builtins
+import contextlib
+import functools
+import os
 import sys
-from pathlib import Path
-from typing import Any, Callable, Dict, Sequence
+import threading
+from typing import Any, Callable, Dict, NoReturn, Optional
 
-from tf_ascend.base.errors import OptionError
-from tf_ascend.findings import ERROR
-from tf_ascend.options import rules
-from tf_ascend.options.entry import MAY_BE_AUTO
-from tf_ascend.options.table import OPTIONS
+from tf_ascend.base.errors import UserError
+from tf_ascend.findings import report as findings_report
+from tf_ascend.options.run_flags import RunFlags
+from tf_ascend.runner import children
+from tf_ascend.runner.family import COMMAND_FAILED, DUMPED, FAILED, STARTED, Family, own_rank
 from tf_ascend.runner.imports import after_import, serve_shims
-from tf_ascend.runtime.process import PROCESS
-from tf_ascend.target.installation import adapter_installed
-from tf_ascend.target.release import target_release
-
-_OUR_SWITCHES = ("allow_soft_placement", "memory_optimization")
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+from tf_ascend.runtime.process import PROCESS, report
+from tf_ascend.target.installation import adapter_installed, require_supported
 
 
-def parse_settings(settings: Sequence[str]) -> Dict[str, Any]:
-    """`KEY=VALUE` words as checked options. The table says which type each value has."""
-    options = {}
-    for setting in settings:
-        key, equals, text = setting.partition("=")
-        if not equals:
-            raise OptionError(f"--set takes KEY=VALUE, not {setting!r}.")
-        key = key.replace("-", "_")
-        options[key] = _parse_value(key, text)
-    return options
+class Member:
+    """This process, as one of a run's family.
+
+    Args:
+        family: The run whose flags it follows.
+        parent: The run that it reports to: the same for a child, another for a `run` inside a `run`.
+    """
+
+    def __init__(self, family: Family, parent: Optional[Family]) -> None:
+        self.family, self._parent = family, parent
+        self._head = os.getpid() if family is not parent else None
+        self._status: Any = 0
+        self._dump = contextlib.ExitStack()
+        self._dumps = False
+        self.last_word: Callable[[int], int] = lambda status: status  # On the status that `os._exit` is given.
+        PROCESS.member = self
+        serve_shims()
+        children.reach_children(family.variables(), functools.partial(family.note, COMMAND_FAILED))
+        self._watch_the_end()
+        after_import("tensorflow", functools.partial(_follow, family.flags))
+
+    def start_dump(self) -> None:
+        from tf_ascend.precision.tf_dumper import dumping_step
+
+        flags = self.family.flags
+        self._dump.enter_context(dumping_step(str(flags.dump), flags.load, flags.dump_step or 0))
+        self._dumps = True
+
+    def end_dump(self) -> None:
+        with contextlib.suppress(UserError):  # The step never came here, but it may in another process.
+            self._dump.close()
+            for family in filter(None, (self.family, self._parent) if self._dumps else ()):
+                family.note(DUMPED)
+        self._dumps = False
+
+    def share(self) -> None:
+        self.family.share(report())
+        if self._parent and self._is_head:
+            self._parent.share(self.family.merged(report()))
+
+    def whole_report(self) -> Dict[str, Any]:
+        """Returns the report of all processes, unless this one was given a report file of its own, as a rank is."""
+        is_whole = self._is_head or os.environ.get("TF_ASCEND_REPORT") == self.family.report_path
+        return self.family.merged(report()) if is_whole else report()
+
+    @property
+    def _is_head(self) -> bool:
+        return self._head == os.getpid()
+
+    def _watch_the_end(self) -> None:
+        exit_at_once = os._exit
+
+        def end_and_exit(status: int) -> NoReturn:
+            try:
+                self._status = status = self.last_word(status) if self._is_head else status
+                self._end()
+            finally:
+                exit_at_once(status)
+
+        atexit.register(self._end)  # Before the report's handler, so it runs after that.
+        PROCESS.report_at_exit()
+        os._exit = end_and_exit
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=findings_report.reset)  # Or a fork would count its parent's work.
+        if self._parent:
+            if not _is_worker():  # A pool ends its workers with a signal, and tells the script of their failures.
+                self._parent.note(STARTED, sys.argv[0])
+            for module, name in ((sys, "exit"), (builtins, "exit"), (builtins, "quit")):
+                setattr(module, name, functools.partial(self._exit, getattr(module, name)))
+
+    def _exit(self, stock: Callable[[Any], None], code: Any = None) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._status = code  # An exit handler cannot ask for it.
+        stock(code)
+
+    def _end(self) -> None:
+        self.end_dump()
+        PROCESS.write_report()
+        if self._parent:
+            if self._status:
+                self._parent.note(FAILED, sys.argv[0])
+            self._parent.take_back(STARTED)
+        if self._is_head:
+            self.family.remove()
 
 
-def _parse_value(key: str, text: str) -> Any:
-    release = target_release()
-    if key in MAY_BE_AUTO and text == "auto":
-        return text
-    field = "b" if key in _OUR_SWITCHES else OPTIONS[key].field_in(release) if key in OPTIONS else "s"
-    if field == "b" and text.lower() not in _TRUTH:
-        raise OptionError(f"{key} must be True or False, not {text!r}.")
-    is_number = field == "i" and re.fullmatch("-?[0-9]+", text)
-    value = _TRUTH[text.lower()] if field == "b" else int(text) if is_number else text
-    for found in () if key in _OUR_SWITCHES else rules.check_value(key, value, release):
-        if found.severity == ERROR:
-            raise OptionError(f"{found.message} {found.mend}")
-    return value
-
-
-def adopt_process(options: Dict[str, Any], as_is: bool) -> None:
-    serve_shims()
-    after_import("tensorflow", lambda: adopt_sessions(options, as_is))
-    after_import("multiprocessing.spawn", lambda: _adopt_spawned(options, as_is))
+def adopt_child() -> None:
+    """Joins the run that started this process. `startup/sitecustomize.py` calls it just before TensorFlow loads."""
+    family = Family.inherited()
+    if family and PROCESS.member is None:
+        member = Member(family, family)
+        if family.flags.dump and own_rank() == family.rank:
+            after_import("tensorflow", member.start_dump)
 
 
 def adopt_sessions(options: Dict[str, Any], as_is: bool) -> None:
@@ -69,20 +130,17 @@ def adopt_sessions(options: Dict[str, Any], as_is: bool) -> None:
     after_import(adapter, lambda: ported.adopt_estimators(as_is))
 
 
-def _adopt_spawned(options: Dict[str, Any], as_is: bool) -> None:
-    """A spawned worker, which is all that Windows has, imports the script anew, and needs what a forked one keeps."""
-    spawn: Any = sys.modules["multiprocessing.spawn"]
-    stock = spawn.get_preparation_data
-    calls = [_CallInWorker(site.addsitedir, str(Path(__file__).parents[2])),  # We may not be installed.
-             _CallInWorker(adopt_process, options, as_is)]
-    spawn.get_preparation_data = lambda name: {**stock(name), "tf_ascend": calls}
+def _follow(flags: RunFlags) -> None:
+    from tf_ascend.tfcompat import VERSION
+
+    adopt_sessions(flags.settings, flags.as_is)
+    if flags.max_steps:
+        from tf_ascend.runner.step_limit import limit_steps
+
+        require_supported(VERSION, "--max-steps")
+        limit_steps(flags.max_steps)
 
 
-class _CallInWorker:
-    """Makes its call when it is unpickled."""
-
-    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
-        self._call = (function, args)
-
-    def __reduce__(self) -> Any:
-        return self._call
+def _is_worker() -> bool:
+    process = sys.modules.get("multiprocessing.process")
+    return bool(process and process.current_process().name != "MainProcess")

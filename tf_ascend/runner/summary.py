@@ -7,6 +7,7 @@ from typing import Any, Dict
 
 from tf_ascend.findings import ERROR, NOTE, WARNING, finding
 from tf_ascend.findings.report import record
+from tf_ascend.runner.speed import describe_training
 from tf_ascend.runtime.process import PROCESS, report
 from tf_ascend.target.installation import backend_name
 
@@ -18,7 +19,7 @@ def sum_up_at_exit() -> None:
     def sum_up() -> None:
         if PROCESS.owns_report:
             _notice_eager_execution()
-            print(_summary(report()), file=sys.stderr, flush=True)
+            print(_summary(PROCESS.whole_report()), file=sys.stderr, flush=True)
 
     def sum_up_and_exit(status: int) -> None:
         """Scripts whose threads never end leave by `os._exit`, which skips exit handlers."""
@@ -54,6 +55,8 @@ def _summary(report: Dict[str, Any]) -> str:
              f"  Of {runs} runs of {len(graphs)} signatures, {place}." if graphs else "  No session ran."]
     if graphs and report["builds"] is not None:
         lines.append(f"  Device graphs built: {report['builds']}; evicted: {report['evictions']}.")
+    if report["training"]["steps"]:
+        lines.append(f"  {describe_training(report)}")
     counts = collections.Counter(found["severity"] for found in report["findings"])
     lines.append("  Findings: " + ", ".join(
         f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in (ERROR, WARNING, NOTE)) + ".")

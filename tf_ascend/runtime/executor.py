@@ -19,6 +19,7 @@ from tf_ascend.graph.signature import Request, Stage, Step
 from tf_ascend.graph.state import is_training
 from tf_ascend.options.settings import Settings
 from tf_ascend.runtime import opening
+from tf_ascend.runtime.meter import Meter
 from tf_ascend.runtime.monitor import SessionMonitor, Watch
 from tf_ascend.runtime.observers import Observer, TrainingRun, extended, observed
 from tf_ascend.runtime.planner import Plan, Planner
@@ -32,6 +33,7 @@ _OUR_NAMES = re.compile(rf"{OURS}/[\w./-]*")
 _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
 HOST_MARKS = {"_NoNeedOptimize": tf.AttrValue(b=True)}
 OBSERVERS: List[Type[Observer]] = [  # The first is the outermost: it is told first before a step, and last after it.
+    Meter,
 ]
 
 
@@ -133,6 +135,8 @@ class Executor:
         plan, watch, observers = self._watches[key]
         record, wanted = watch.record, len(request.fetches)
         request = extended(request, observers)
+        for observer in observers:
+            observer.record = record
         inner = self._planned(request, plan, watch) if plan else self._prepare(None, request)
         if self.planner and plan and any(ON_HOST in node.marks for node in plan.placement.of_type("Where")):
             inner = self._sparing_the_device(request, plan, watch, inner)

@@ -3,6 +3,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend.findings.report import GraphRecord
 from tf_ascend.graph.nodes import Node
 from tf_ascend.graph.signature import Request, Step
 
@@ -21,6 +22,7 @@ class Observer:
     """Watches the calls of one signature. List a subclass in `executor.OBSERVERS` or in `PROCESS.observers`."""
 
     fetches: Sequence[tf.Tensor] = ()  # Fetched in the run itself, so they add no device graph.
+    record: GraphRecord  # The signature's, from its first call on.
 
     @staticmethod
     def applies(executor: Any) -> bool:

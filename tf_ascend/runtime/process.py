@@ -23,6 +23,7 @@ class Process:
         self._owner: Optional[int] = None  # The process that writes the report, since its forks must not.
         self._folder = ""  # What a relative path of the report refers to.
         self._cannot_write = False
+        self.member: Any = None  # Under `run`, what joins this process to the others.
         self.reset()
 
     def reset(self) -> None:
@@ -40,6 +41,15 @@ class Process:
     def owns_report(self) -> bool:
         return self._owner == os.getpid()
 
+    @property
+    def measures(self) -> bool:
+        """Whether training steps are counted and timed, which needs someone to read the result."""
+        return bool(self.member or self.audits_all or os.environ.get("TF_ASCEND_REPORT"))
+
+    def whole_report(self) -> Dict[str, Any]:
+        """Returns the report, which under `run` covers the script's children too."""
+        return self.member.whole_report() if self.member else report()
+
     def report_at_exit(self) -> None:
         if self._owner is None:
             self._owner, self._folder = os.getpid(), os.getcwd()
@@ -48,12 +58,14 @@ class Process:
     def write_report(self) -> None:
         path = os.environ.get("TF_ASCEND_REPORT")
         self.report_at_exit()
+        if self.member:
+            self.member.share()
         if not (path and self.owns_report):
             return
         path = os.path.join(self._folder, path)
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            write_json(path, report())
+            write_json(path, self.whole_report())
         except OSError as error:
             if not self._cannot_write:
                 print(f"tf_ascend: cannot write the report: {error}. Check TF_ASCEND_REPORT.", file=sys.stderr)
@@ -67,4 +79,7 @@ def report() -> Dict[str, Any]:
     """Returns the report so far: the target, the passes applied, the device graphs built and run, and the findings."""
     target = find_target()
     heading = {"backend": target.backend, "cann": target.release.name, "chip": target.chip.name}
-    return findings_report.snapshot(heading, _KNOWN_COUNTS[target.backend])
+    found = findings_report.snapshot(heading, _KNOWN_COUNTS[target.backend])
+    if PROCESS.measures:
+        found["training"]["steps"] = found["training"]["steps"] or 0
+    return found
