@@ -24,6 +24,7 @@ _HOMES = {
     "device_loop": "training.loops",
     "dumper": "precision.tf_dumper",
     "host_only": "training.config",
+    "keep_float32": "training.precision",
     "local_rank": "device.ranks",
     "padded_batches": "training.batches",
     "rank": "device.ranks",

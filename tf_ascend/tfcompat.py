@@ -74,6 +74,11 @@ def attr_scope(attributes: Mapping[str, tf.AttrValue]) -> Any:
     return tf.get_default_graph()._attr_scope(attributes)
 
 
+def op_def(graph: tf.Graph, op_type: str) -> Any:
+    """Returns the OpDef of a type of op, or of one of the graph's functions."""
+    return (getattr(graph, "op_def_for_type", None) or graph._get_op_def)(op_type)
+
+
 def restrictions(graph: tf.Graph) -> Tuple[int, int]:
     """Returns a value that changes whenever a tensor becomes unfeedable or an op unfetchable."""
     return len(graph._unfeedable_tensors), len(graph._unfetchable_ops)

@@ -15,7 +15,8 @@ TINY = {
 
 
 def start(output, *flags, script="train_full_1p.sh", **variables):
-    """Runs from the output's parent, since a launcher must work from anywhere."""
+    """Runs from the output's parent, since a launcher must work from anywhere. Float32 lets runs be compared."""
+    variables.setdefault("TF_ASCEND_FLOAT16", "off")
     command = ["bash", str(ROOT / "run_scripts" / script), f"--output_path={output}", *map(str, flags)]
     return subprocess.Popen(command, env=environment(TF_ASCEND_PYTHON=sys.executable, **variables), cwd=output.parent,
                             stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")

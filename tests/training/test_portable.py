@@ -43,7 +43,8 @@ def test_on_npu_the_vendors_ops_are_called(mock_bridge):
 
 
 @pytest.mark.parametrize("loss_scale", ["dynamic", 128])
-def test_loss_scaling_trains_alike_and_skips_an_overflow(backend, loss_scale):
+def test_loss_scaling_trains_alike_and_skips_an_overflow(backend, loss_scale, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_FLOAT16", "off")
     x = tf.placeholder(tf.float32, ROWS.shape)
     loss, weights = regression(x)
     step = tf.train.get_or_create_global_step()

@@ -3,7 +3,7 @@ import itertools
 import os
 import re
 import sys
-from typing import Any, Container, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Container, List, Optional, Sequence, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -20,6 +20,7 @@ from tf_ascend.graph.origin import line_of
 from tf_ascend.graph.signature import Prepare, Request, Step
 from tf_ascend.options.entry import Entry, write_entry
 from tf_ascend.options.settings import Settings
+from tf_ascend.passes.float16.flag import READS_FLAG
 from tf_ascend.target import installation
 
 _CPU_LIMIT = re.compile(r"only.* NHWC|grouped convolutions on the CPU", re.IGNORECASE)
@@ -86,6 +87,17 @@ class Rehearsal(Backend):
             return step
         no_indexes = [np.zeros([0, 1], np.int64)] * len(empty)
         return lambda values, options, metadata: step([*values, *no_indexes], options, metadata)
+
+    def overflow_flag(self) -> Callable[[List[tf.Tensor]], tf.Tensor]:
+        """Marks the answer, so that the float16 pass adds the chip's flag. Without that pass the mark does nothing."""
+        not_finite = super().overflow_flag()
+
+        def overflowed(gradients: List[tf.Tensor]) -> tf.Tensor:
+            marked = tf.raw_ops.Identity(input=not_finite(gradients), name="overflow_flag")
+            tfcompat.set_attr(marked.op, READS_FLAG, tf.AttrValue(b=True))
+            return marked
+
+        return overflowed
 
     def explain(self, error: tf.errors.OpError, monitored: Monitored, failed: Optional[Node],
                 shapes: Sequence[Any]) -> Exception:

@@ -18,12 +18,14 @@ from tf_ascend.graph.placement import Placement
 from tf_ascend.graph.signature import Request, Stage, Step
 from tf_ascend.graph.state import is_training
 from tf_ascend.options.settings import Settings
+from tf_ascend.passes.float16 import flag
 from tf_ascend.runtime import opening
+from tf_ascend.runtime.float16.settings import simulated_precision
 from tf_ascend.runtime.meter import Meter
 from tf_ascend.runtime.monitor import SessionMonitor, Watch
 from tf_ascend.runtime.observers import Observer, TrainingRun, extended, observed
 from tf_ascend.runtime.planner import Plan, Planner
-from tf_ascend.runtime.private_graph import Native
+from tf_ascend.runtime.private_graph import Native, PrivateGraph
 from tf_ascend.runtime.process import PROCESS
 from tf_ascend.runtime.stages import chain
 from tf_ascend.target import find_target
@@ -53,7 +55,9 @@ class Executor:
         self._graph, self._audited = session.graph, audited
         self.lock = threading.RLock()
         self.has_run = False
-        self.planner: Optional[Planner] = None  # None for a session that runs the caller's graph as it is.
+        self.planner: Optional[Planner] = None  # None for a session that gets no passes and no stages.
+        self.private: Optional[PrivateGraph] = None  # Such a session has one only to rehearse in float16.
+        self._has_flag = False
         self._watches: Dict[Hashable, Tuple[Optional[Plan], Watch, List[Observer]]] = {}
         self._steps: Dict[Hashable, Step] = {}
         self._seen_functions: Set[str] = set()
@@ -70,13 +74,18 @@ class Executor:
             config = opening.config_to_start(given, session, target)
             self.backend, self.settings = backends.current(target), Settings(config, target)
             self.monitor = SessionMonitor(self.backend, self.settings, self._graph, self._audited)
+            is_rehearsed = self.monitor.offloads and self.backend.simulates
+            precision = simulated_precision(self.settings) if is_rehearsed else None
             if self.monitor.offloads and self.settings.ours:
                 # With parameter servers, or with in_out_pair, the user has said where the work goes.
                 cuts = not (session.sess_str or self.settings["in_out_pair"] or self.settings["job"] != "localhost")
-                self.planner = Planner(self._graph, mode_of(self.settings), cuts)
+                self.planner = Planner(self._graph, mode_of(self.settings), cuts, precision)
+                self.private = self.planner.private
+            elif precision:
+                self.private = PrivateGraph(self._graph, precision)
             executed = self.backend.config_to_execute(config)
-            if self.planner or executed is not given:
-                tfcompat.reopen(session, self.planner.private.graph if self.planner else self._graph, config, executed)
+            if self.private or executed is not given:
+                tfcompat.reopen(session, self.private.graph if self.private else self._graph, config, executed)
             self.has_run = True
 
     def step(self, request: Request, owner: Hashable = None) -> Step:
@@ -106,7 +115,11 @@ class Executor:
         if self.monitor.offloads:
             mode = mode_of(self.settings, frozenset(self._seen_functions))
             self._seen_functions.update(tfcompat.functions(self._graph))
-            return Plan.whole(request, Placement(nodes_of(request.signature), mode))
+            placement = Placement(nodes_of(request.signature), mode)
+            if self.private:
+                with tfcompat.unchanging(self._graph):
+                    self.private.copy(self.private.missing(request), placements=[placement])
+            return Plan.whole(request, placement)
         is_checked = self.backend.follows_adapter or self.settings.loop_steps > 1 or (self._audited and size() > 1)
         if is_checked and self.monitor.is_reported:
             return Plan.whole(request, all_on_host(nodes_of(request.signature), Mode()))
@@ -115,8 +128,8 @@ class Executor:
     def native(self, request: Request, stage: Optional[Stage] = None,
                marks: Optional[Dict[str, tf.AttrValue]] = None) -> Native:
         """Returns the feeds, fetches and targets of the C call, after sending the C session what it lacks."""
-        if self.planner:
-            private = self.planner.private
+        private = self.private
+        if private:
             request = private.view.request(request)
             private.copy(private.missing(request))
             native = private.native(request, stage or Stage(request), marks)
@@ -124,7 +137,16 @@ class Executor:
             native = ([*map(tfcompat.native_tensor, request.feeds)], [*map(tfcompat.native_tensor, request.fetches)],
                       [*map(tfcompat.native_op, request.targets)])
         tfcompat.extend(self._session)
+        if private and private.lowering and not self._has_flag:
+            self._has_flag = True
+            self.run_own(targets=[flag.CLEAR])
         return native
+
+    def run_own(self, fetches: Sequence[str] = (), targets: Sequence[str] = ()) -> List[Any]:
+        """Runs ops of the private graph by name, for the rehearsal's own use. Nothing is checked or counted."""
+        assert self.private
+        outputs = [tfcompat.output_of(self.private.op(name), 0) for name in fetches]
+        return tfcompat.run(self._reference(), {}, outputs, [*map(self.private.op, targets)], None, None)
 
     def _new_step(self, request: Request, owner: Hashable) -> Step:
         is_shared = self.planner or not self.backend.follows_adapter  # Our callables use the device graphs of `run`.

@@ -1,5 +1,5 @@
 """From a signature to the runs that compute it: passes, stages, and the ops that they need in the private graph."""
-from typing import Dict, List, NamedTuple, Set, Tuple
+from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
@@ -16,6 +16,7 @@ from tf_ascend.passes.editor import Editor
 from tf_ascend.runtime.private_graph import Link, PrivateGraph
 from tf_ascend.runtime.sides import Sides
 from tf_ascend.runtime.stages import Cut, borrowed_variables, cut_into_stages
+from tf_ascend.target.float16 import Precision
 from tf_ascend.target.ops import MESSAGES, PLACEHOLDERS, TRIVIAL, VARIABLES
 
 
@@ -30,9 +31,9 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, graph: tf.Graph, mode: Mode, cuts: bool) -> None:
+    def __init__(self, graph: tf.Graph, mode: Mode, cuts: bool, precision: Optional[Precision] = None) -> None:
         """Without `cuts`, each signature goes to the adapter whole."""
-        self.private = PrivateGraph(graph)
+        self.private = PrivateGraph(graph, precision)
         self._graph, self._mode, self._cuts = graph, mode, cuts
         self._sides = Sides(mode)
         self._copiers: Dict[tf.Operation, Tuple[tf.Tensor, tf.Operation]] = {}
@@ -51,7 +52,7 @@ class Planner:
             plan, gates = self._plan(request)
             if any(tensor.op.type not in PLACEHOLDERS for tensor in request.feeds) and missing and self._cuts:
                 gates |= self._gates_without_feeds(request)
-            private.copy(missing, gates)
+            private.copy(missing, gates, [placement for _, placement in plan.stages])
             for stage, _ in () if plan.is_whole else plan.stages:
                 copiers = private.missing(stage.request)
                 if copiers:

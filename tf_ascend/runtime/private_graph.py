@@ -4,9 +4,14 @@ from typing import AbstractSet, Any, Dict, Iterable, List, Optional, Set, Tuple
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import tfcompat
-from tf_ascend.graph.origin import OURS
+from tf_ascend.findings.report import add_passes
+from tf_ascend.graph.origin import OURS, callers_op
+from tf_ascend.graph.placement import Placement
 from tf_ascend.graph.signature import Request, Stage
 from tf_ascend.graph.view import View
+from tf_ascend.passes import float16
+from tf_ascend.passes.float16.rounding import Lowering
+from tf_ascend.target.float16 import KEEP_DTYPE, Precision
 
 Link = Tuple[tf.Operation, Any]  # An op, and a tensor that it takes or an op that it waits for.
 Native = Tuple[List[tfcompat.Output], List[tfcompat.Output], List[tfcompat.NativeOp]]
@@ -22,9 +27,11 @@ class PrivateGraph:
     which keeps TensorFlow's optimizer from reaching past it. The optimizer removes a gate that is not fed.
     """
 
-    def __init__(self, graph: tf.Graph) -> None:
+    def __init__(self, graph: tf.Graph, precision: Optional[Precision] = None) -> None:
+        """With a `precision`, the copies round to float16 where the chip would."""
         self.view = View()
         self.graph = tf.Graph()  # Only its C graph is filled.
+        self.lowering = Lowering(precision, self.graph) if precision else None
         self._callers = graph
         self._ops: Dict[str, tfcompat.NativeOp] = {}
         self._scopes: Set[str] = set()
@@ -47,8 +54,10 @@ class PrivateGraph:
     def can_cut(self, link: Link) -> bool:
         return link[0] not in self._copied or link in self._gated
 
-    def copy(self, ops: List[tf.Operation], gated: AbstractSet[Link] = frozenset()) -> None:
-        """Copies ops, with a gate in each of their links that is in `gated`."""
+    def copy(self, ops: List[tf.Operation], gated: AbstractSet[Link] = frozenset(),
+             placements: Iterable[Placement] = ()) -> None:
+        """Copies ops, with a gate in each of their links that is in `gated`. `placements` say where they run."""
+        on_host = _only_on_host(placements) if self.lowering else set()
         for graph in {self._callers, *(op.graph for op in ops)}:
             for name in list(tfcompat.functions(graph)):
                 tfcompat.copy_function(graph, name, self.graph)
@@ -59,16 +68,18 @@ class PrivateGraph:
             data = tfcompat.serialized(op)
             is_large = len(data) > 4096 and not op.inputs and not op.control_inputs and op not in self.view.waits
             if is_large and size + len(data) > _MOST_BYTES:
-                self._import(batch)
+                self._import(self._lowered(batch, on_host))
                 batch, size = tf.GraphDef(), 0
             size += len(data) * is_large
             node = (batch if is_large else others).node.add()
             node.ParseFromString(data)
+            if self.lowering and op.graph is not self._callers:
+                inherit_precision(node, op)
             if self.view.tensors or op in gating:
                 inputs, controls = self.view.inputs(op)
                 node.input[:] = [self._input(op, source, gated, gates) for source in (*inputs, *controls)]
         batch.node.extend([*others.node, *gates.values()])
-        self._import(batch)
+        self._import(self._lowered(batch, on_host))
         self._copied.update(ops)
 
     def native(self, request: Request, stage: Stage, marks: Optional[Dict[str, tf.AttrValue]]) -> Native:
@@ -82,7 +93,20 @@ class PrivateGraph:
                  for tensor in request.feeds]
         feeds += [tfcompat.output_of(self._ops[_gate_name(op)], 0) for op in stage.done]
         targets = [self._ops[name] for name in (*(op.name for op in request.targets), *(f"{g}/out" for g in gates))]
-        return feeds, [self._output(tensor) for tensor in request.fetches], targets + self._markers(marks)
+        return feeds, [self._result(tensor) for tensor in request.fetches], targets + self._markers(marks)
+
+    def op(self, name: str) -> tfcompat.NativeOp:
+        return self._ops[name]
+
+    def _lowered(self, graph_def: tf.GraphDef, on_host: Set[str]) -> tf.GraphDef:
+        if self.lowering:
+            self.lowering.rewrite(graph_def, on_host)
+            add_passes([float16.NAME])
+        return graph_def
+
+    def _result(self, tensor: tf.Tensor) -> tfcompat.Output:
+        name, _, port = (self.lowering.result(tensor.name) if self.lowering else tensor.name).partition(":")
+        return tfcompat.output_of(self._ops[name], int(port))
 
     def _output(self, tensor: tf.Tensor) -> tfcompat.Output:
         return tfcompat.output_of(self._ops[tensor.op.name], tensor.value_index)
@@ -122,6 +146,20 @@ class PrivateGraph:
                 if name in self._scopes:
                     break
                 self._scopes.add(name)
+
+
+def inherit_precision(node: tf.NodeDef, op: tf.Operation) -> None:
+    """Keeps the copy of an op that a pass has made in float32, if the op that it replaces is kept so."""
+    if KEEP_DTYPE.encode() in tfcompat.serialized(callers_op(op)):
+        node.attr[KEEP_DTYPE].i = 1
+
+
+def _only_on_host(placements: Iterable[Placement]) -> Set[str]:
+    sides: Tuple[Set[str], Set[str]] = (set(), set())
+    for placement in placements:
+        for node in placement.nodes:
+            sides[placement.on_device(node)].add(node.name)
+    return sides[False] - sides[True]
 
 
 def _gate_name(source: Any) -> str:

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import weakref
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional, Set
 
 from tf_ascend.base.files import write_json
 from tf_ascend.findings import report as findings_report
@@ -33,6 +33,8 @@ class Process:
         self.audits_all = False  # Under `run`, every session is meant for the NPU.
         self.interceptors: List[Callable[..., List[Any]]] = []
         self.observers: List[Any] = []  # Subclasses of Observer, beside those that every process has.
+        self.implied_precision_mode: Optional[str] = None  # One that a shim has set, as the vendor's code does.
+        self.told_precision_modes: Set[str] = set()
         # The process-wide options of each session that offloads.
         self.offloading: "weakref.WeakKeyDictionary[Any, Dict[str, Any]]" = weakref.WeakKeyDictionary()
         findings_report.reset()

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as v1
 
 from tf_ascend import tfcompat
 from tf_ascend.runner.ported import options_in
+from tf_ascend.runtime.process import PROCESS
 from tf_ascend.target.ops import LOOP_OP
 
 from ..._shared import RELEASE, add_entry, job_info
@@ -65,8 +66,9 @@ def _with_entry(config: Any) -> Any:
     options = {**options_in(config), "use_off_line": True}
     if options.get("profiling_mode") and "profiling_options" not in options:
         raise ValueError("enable_profiling=True needs profiling_options")
-    if not RELEASE.since("7.0.0"):
-        options.setdefault("precision_mode", "allow_fp32_to_fp16" if config.graph_run_mode else "force_fp16")
+    if not RELEASE.since("7.0.0") and "precision_mode" not in options:
+        options["precision_mode"] = PROCESS.implied_precision_mode = (
+            "allow_fp32_to_fp16" if config.graph_run_mode else "force_fp16")
     if config.cluster_spec:
         options.update(job=config.task_type, task_index=config.task_id)
     if config.session_config is None:

@@ -6,6 +6,7 @@ from typing import Any, List
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.runner.ported import options_in
+from tf_ascend.runtime.process import PROCESS
 from tf_ascend.target import find_target
 
 from ..._shared import RELEASE, add_entry, arguments_for, signature_of
@@ -16,8 +17,8 @@ _holders: List[tf.Session] = []  # An open session pins them just so.
 def npu_resource_init(*args: Any, **kwargs: Any) -> None:
     config = tf.ConfigProto()
     given = options_in(types.SimpleNamespace(**arguments_for(npu_resource_init, args, kwargs)))
-    if not RELEASE.since("7.0.0") and "precision_mode_v2" not in given:
-        given.setdefault("precision_mode", "allow_fp32_to_fp16")
+    if not RELEASE.since("7.0.0") and "precision_mode_v2" not in given and "precision_mode" not in given:
+        given["precision_mode"] = PROCESS.implied_precision_mode = "allow_fp32_to_fp16"
     add_entry(config, given)
     _holders.append(tf.Session(graph=tf.Graph(), config=config))
 
