@@ -1,0 +1,1 @@
+from tests.rehearsal.conftest import _isolated, backend  # noqa: F401
