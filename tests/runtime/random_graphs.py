@@ -119,7 +119,12 @@ class Program:
             return x * 0.5
 
     def function(self, x, y, depth):
-        return x if depth else tf.function(lambda a, b: tf.sigmoid(a) * b, autograph=False)(x, y)
+        if depth:
+            return x
+        inputs = [tf.identity(x), tf.identity(y)]
+        result = tf.function(lambda a, b: tf.sigmoid(a) * b, autograph=False)(*inputs)
+        tf.gradients(result, inputs)  # This changes the call, which a stock session allows only before it has run.
+        return tf.identity(result)  # TensorFlow's optimizer lets no op wait for a call without side effects.
 
     def check(self, x, y, depth):
         with tf.control_dependencies([tf.assert_less(tf.reduce_max(y), 1e30)]):

@@ -13,11 +13,14 @@ FIRST, LAST = map(int, os.environ.get("SEEDS", "0-16").split("-"))
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST))
 def test_a_random_program_gives_the_values_of_stock_tensorflow(backend, seed):
-    outcomes = []
-    for session in (tf.Session, lambda: tf_ascend.Session(mix_compile_mode=seed % 8 == 7)):
-        with tf.Graph().as_default(), session() as sess:
-            outcomes.append(Program(seed, draws=backend != "npu").run(sess))  # The chip has draws of its own.
-    (expected, expected_calls), (values, calls) = outcomes
+    draws = backend != "npu"  # The chip has draws of its own.
+    try:
+        with tf.Graph().as_default(), tf.Session() as sess:
+            expected, expected_calls = Program(seed, draws).run(sess)
+    except (TypeError, tf.errors.InvalidArgumentError) as error:  # About one in a hundred, in nested gradients.
+        pytest.skip(f"stock TensorFlow fails on this program: {str(error)[:80]}")
+    with tf_ascend.Session(mix_compile_mode=seed % 8 == 7) as sess:
+        values, calls = Program(seed, draws).run(sess)
     assert calls == expected_calls and len(values) == len(expected)
     for value, wanted in zip(values, expected):
         np.testing.assert_allclose(value, wanted, rtol=1e-4, atol=1e-5)

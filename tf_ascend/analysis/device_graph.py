@@ -1,5 +1,5 @@
 """One GeOp: a subgraph of a run, with the inputs whose shapes can be seen to change."""
-from typing import Any, Callable, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -9,6 +9,7 @@ from tf_ascend.analysis.shapes import CACHE_SIZE, AnyShape, Shapes
 from tf_ascend.findings import AdapterError, Finding, finding
 from tf_ascend.findings.location import current_line
 from tf_ascend.findings.report import GraphRecord
+from tf_ascend.graph.nodes import Node
 from tf_ascend.graph.origin import dataset_line, line_of
 from tf_ascend.graph.placement import Subgraph
 from tf_ascend.target.ops import SWITCHES
@@ -26,6 +27,9 @@ class DeviceGraph:
         self._last: Optional[Shapes] = None
         self._told: List[str] = []
         self._built_unseen = False
+
+    def holds_any(self, nodes: Iterable[Node]) -> bool:
+        return not {node.op for node in nodes}.isdisjoint(node.op for node in self.subgraph.nodes)
 
     def shapes_among(self, tensors: Sequence[tf.Tensor]) -> Callable[[Sequence[Any]], Optional[Shapes]]:
         """Returns what picks the watched shapes from the values of `tensors`, or gives None if these end too soon."""

@@ -1,6 +1,7 @@
 """What a back end is. The methods here do what stock TensorFlow does."""
 import abc
 import math
+import threading
 from types import ModuleType
 from typing import Any, Callable, Container, List, Optional, Sequence, Tuple
 
@@ -27,6 +28,7 @@ class Monitored:
     def __init__(self, run: Analysis, stage: StageAnalysis, record: GraphRecord, state: StateTracker) -> None:
         self.run, self.stage, self.record, self.state = run, stage, record, state
         self.graphs: List[DeviceGraph] = []
+        self.lock = threading.RLock()  # For their builds, which the adapter cannot do in two threads.
         self.under_way: List[Diagnostic] = []  # These strike once the run has begun.
         self.stamp = -1  # The state tracker's, when it was last asked.
         self.has_succeeded = False

@@ -1,5 +1,4 @@
 """Proof, on `npu`, of where a run's work was done and that its device graphs ran."""
-import threading
 from typing import Any, Callable, List, Optional, Sequence
 
 import tensorflow.compat.v1 as tf
@@ -27,15 +26,13 @@ class Proof:
         self._monitored, self._report = monitored, report
         self._device_graphs: Optional[List[str]] = None
         self._may_skip = False
-        # The adapter's builds are not safe under threads. A host stage builds nothing, and may wait for another thread.
-        self._lock = threading.RLock()
-        self._first_builds = not monitored.stage.stage.on_host
+        self._first_builds = not monitored.stage.stage.on_host  # A host stage may be waiting for another thread.
         self._any_may_build = any(not tensor.shape.is_fully_defined() for graph in monitored.graphs
                                   for tensor in graph.subgraph.inputs)
 
     def run(self, step: Step, values: Sequence[Any], options: Any, metadata: Any) -> List[Any]:
         if self._any_may_build or (self._first_builds and self._device_graphs is None):
-            with self._lock:
+            with self._monitored.lock:
                 return self._run(step, values, options, metadata)
         return self._run(step, values, options, metadata)
 

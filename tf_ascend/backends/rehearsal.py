@@ -102,7 +102,7 @@ class Rehearsal(Backend):
     def explain(self, error: tf.errors.OpError, monitored: Monitored, failed: Optional[Node],
                 shapes: Sequence[Any]) -> Exception:
         """Whatever goes wrong inside a device graph is an InternalError, but for what `npu` can tell apart."""
-        graph = next((graph for graph in monitored.graphs if failed in graph.subgraph.nodes), None)
+        graph = next((graph for graph in monitored.graphs if failed and graph.holds_any([failed])), None)
         if failed is None or graph is None or isinstance(error, tf.errors.OutOfRangeError):
             return error
         message = tfcompat.message_of(error)

@@ -29,7 +29,7 @@ from tf_ascend.runtime.private_graph import Native, PrivateGraph
 from tf_ascend.runtime.process import PROCESS
 from tf_ascend.runtime.stages import chain
 from tf_ascend.target import find_target
-from tf_ascend.target.ops import INITIALIZED_TESTS
+from tf_ascend.target.ops import INITIALIZED_TESTS, TRIVIAL, UNARY
 
 _OUR_NAMES = re.compile(rf"{OURS}/[\w./-]*")
 _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
@@ -224,6 +224,8 @@ class Executor:
         """Returns the call that `tf.Session.run` ends in, so both share one executor and one device graph."""
         is_own = analysis is not None and set(request.targets) == set(analysis.stage.request.targets)
         stage = analysis.stage if analysis and is_own else Stage(request)
+        if self.planner and analysis and is_own:
+            request = request._replace(targets=[*request.targets, *_unfused(analysis.placement)])
         feeds, fetches, targets = self.native(request, stage, self._marks(analysis) if analysis and is_own else None)
         reference, done = self._reference, [_DONE] * len(stage.done)
 
@@ -256,6 +258,15 @@ def executor_of(session: Any) -> Executor:
     if "_tf_ascend" not in vars(session):  # It was opened before the patch.
         vars(session).setdefault("_tf_ascend", Executor(session, audited=False))
     return session._tf_ascend
+
+
+def _unfused(placement: Placement) -> List[tf.Operation]:
+    """Returns the ops to ask for, so that TensorFlow joins no chain of the device's unary ops into an op of the CPU.
+
+    The adapter takes such an op apart again, but fails if it has a control edge.
+    """
+    return [node.op for node in placement.of_type(*UNARY) if placement.on_device(node) and any(
+        source.type in UNARY or source.type in TRIVIAL for source in node.sources)]
 
 
 def _intercept(interceptor: Any, session: Any, proceed: Proceed, call: Call) -> List[Any]:

@@ -1,7 +1,7 @@
 """Analysing, checking and counting the runs of one session, on any back end."""
 import collections
 import threading
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Hashable, List, NamedTuple, Optional, Sequence
 
 import tensorflow.compat.v1 as tf
 
@@ -47,6 +47,7 @@ class SessionMonitor:
         self.state = StateTracker()
         self._checks = checks.CHECKS if self.offloads else checks.HOST_CHECKS if follows else checks.PLAIN_CHECKS
         self._signatures = 0
+        self._first_of_stage: Dict[Hashable, Monitored] = {}
         self._seen_version = graph.version
         self._growth: Dict[Any, int] = collections.Counter()
         self._counting = threading.Lock()
@@ -73,7 +74,12 @@ class SessionMonitor:
             monitored = Monitored(run, stage, watch.record, self.state)
             nodes = set(stage.placement.nodes) if under_way else set()
             monitored.under_way = [diagnostic for diagnostic in under_way if diagnostic.node in nodes]
-            self._add_device_graphs(monitored, prefix)
+            # Stages of two signatures can be the same run, and then have the same device graphs.
+            key = (stage.stage.request.signature, stage.stage.done) if self._settings.ours else monitored
+            first = self._first_of_stage.setdefault(key, monitored)
+            monitored.graphs, monitored.lock = first.graphs, first.lock
+            if first is monitored:
+                self._add_device_graphs(monitored, prefix)
             watch.stages.append(monitored)
         if self.offloads:
             self._notice_growth(signature)
@@ -208,6 +214,6 @@ def _graphs_until(failing: Optional[Node], monitored: Monitored, starts: bool) -
         return 0
     waiting = downstream([failing])
     for index, graph in enumerate(monitored.graphs):
-        if not waiting.isdisjoint(graph.subgraph.nodes):
-            return index + (starts and failing in graph.subgraph.nodes)
+        if graph.holds_any(waiting):
+            return index + (starts and graph.holds_any([failing]))
     return len(monitored.graphs)

@@ -9,7 +9,7 @@ from typing import Callable, Container, Dict, Hashable, Iterable, List, Set
 
 from tf_ascend.graph.candidates import Blame, Mode, is_device_input
 from tf_ascend.graph.control_flow import inner_nodes
-from tf_ascend.graph.nodes import VARIANT, Edge, Node
+from tf_ascend.graph.nodes import ON_HOST, VARIANT, Edge, Node
 from tf_ascend.graph.traversal import strong_components, upstream
 from tf_ascend.runtime.private_graph import Link
 from tf_ascend.target.ops import COLLECTIVES, ENTERS, LOOP_OP, READS, VARIABLES, traits
@@ -85,13 +85,18 @@ class Schedule:
                 of_model.update(unit)
             if culprits or any(not after_host.isdisjoint(node.sources) for node in unit):
                 after_host.update(unit)
+        before_model = set(of_model)
         for unit in reversed(self.units):
-            if unit[0] not in host and unit[0] not in of_model:
-                members = set(unit)
-                users = [sink for node in unit for sink in node.sinks if sink not in members]
-                if users and all(user in host for user in users) and (
-                        unit[0] in after_host or traits(host[users[0]].culprit.type).host_chore):
-                    host.update(dict.fromkeys(unit, host[users[0]]))
+            members = set(unit)
+            users = [sink for node in unit for sink in node.sinks if sink not in members]
+            if not before_model.isdisjoint(users):
+                before_model.update(unit)
+            if unit[0] in host or unit[0] in of_model:
+                continue
+            causes = [host[user] for user in users if user in host]
+            is_between = unit[0] in after_host and any(user in host and user in before_model for user in users)
+            if is_between or (causes and len(causes) == len(users) and (unit[0] in after_host or _is_chore(causes[0]))):
+                host.update(dict.fromkeys(unit, causes[0]))
         for node in self._nodes:
             if node in self.floating and node.sources and node.sources[0] in host:
                 host[node] = host[node.sources[0]]
@@ -119,6 +124,12 @@ class Schedule:
             latest = min([last + 1, *(level[sink] for node in group for sink in node.sinks
                                       if sink not in members and not is_join(sink))])
             level.update(dict.fromkeys(group, max(now, latest - (latest - now) % 2)))
+        working = [node for node in self._nodes if node not in self.floating and not is_join(node)]
+        numbers = sorted({level[node] for node in working}, reverse=True)
+        merged = {numbers[0]: numbers[0]} if numbers else {}
+        for later, number in zip(numbers, numbers[1:]):  # Two levels of one side, with nothing between them, are one.
+            merged[number] = number if (later - number) % 2 else merged[later]
+        level.update({node: merged[level[node]] for node in working})
 
     def _groups(self) -> Iterable[List[Node]]:
         """Yields the connected nodes of each level."""
@@ -159,6 +170,10 @@ def _reads_in_place(node: Node, floating: Container[Hashable]) -> bool:
     source = node.inputs[0].source
     return source in floating and source is not None and node.inputs[0].tensor is not None and (
         source.type in VARIABLES or node.type == "Identity")
+
+
+def _is_chore(cause: Blame) -> bool:
+    return traits(cause.culprit.type).host_chore or ON_HOST in cause.culprit.marks
 
 
 def _needs_device(node: Node, mode: Mode) -> bool:

@@ -22,6 +22,9 @@ FORWARDING = SWITCHES | ENTERS | {"Identity", "RefIdentity"}  # They hand a vari
 TRIVIAL = frozenset({"NoOp", "Identity", "IdentityN", "StopGradient", "Snapshot", "PlaceholderWithDefault"})
 # These may keep their text on the device, so that a check or a print does not cut a step in two.
 MESSAGES = FORWARDING | {"Const", "Assert", "Print", "PrintV2", "StringFormat"}
+# TensorFlow's optimizer joins a chain of these into one op of the CPU.
+UNARY = frozenset("""Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Exp Expm1 Floor Inv Log Log1p Neg Reciprocal
+    Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sin Sinh Sqrt Square Tan Tanh""".split())  # noqa: SIM905
 
 LOOP_OP = "IterationOp"  # The adapter loops a device graph that holds an op of exactly this name.
 LOOP_COUNT = "npu_runconfig/iterations_per_loop"  # The graph engine runs one step more than this variable holds.
