@@ -145,7 +145,7 @@ def _ends_by_level(signature: Signature, nodes: List[Node], schedule: Schedule) 
     return wanted
 
 
-def _members(ends: List[Node], number: int, schedule: Schedule) -> List[Node]:
+def _members(ends: List[Node], number: int, schedule: Schedule) -> Dict[Node, None]:
     members = list(dict.fromkeys(ends))
     seen, level, floating = set(members), schedule.level, schedule.floating
     for node in members:  # It grows as it is read.
@@ -155,7 +155,7 @@ def _members(ends: List[Node], number: int, schedule: Schedule) -> List[Node]:
                     (level[source] - number) % 2 == 0 if source in floating else level[source] == number)):
                 seen.add(source)
                 members.append(source)
-    return members
+    return dict.fromkeys(members)
 
 
 def _late_reads(nodes: List[Node], schedule: Schedule, members: Dict[int, Container[Node]]) -> Set[Node]:
