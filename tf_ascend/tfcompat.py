@@ -6,6 +6,7 @@ import contextlib
 import copy
 import importlib
 import re
+import sys
 from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import tensorflow.compat.v1 as tf
@@ -159,6 +160,77 @@ def function_body(function_def: Any) -> Tuple[tf.GraphDef, Dict[str, str]]:
     The default graph must have the functions that the body calls.
     """
     return _function_def_to_graph.function_def_to_graph_def(function_def, None, False)
+
+
+# Optimizers and Keras
+
+Place = Tuple[Any, str]  # A module or class, and the name of a function in it.
+_KERASES = ("tensorflow.python.keras", "keras", "keras.src")
+KERAS_GRADIENTS = "_compute_gradients"  # The method that a tf.keras optimizer's `minimize` calls.
+
+
+def gradients_place() -> Place:
+    """Returns the function in which every name for tf.gradients ends."""
+    return _private("ops.gradients_util"), "_GradientsHelper"
+
+
+def bulk_restore_place() -> Place:
+    return _private("training.saver").BulkSaverBuilder, "bulk_restore"
+
+
+def replace_input(op: tf.Operation, index: int, tensor: tf.Tensor) -> None:
+    op._update_input(index, tensor)
+
+
+def add_control_input(op: tf.Operation, awaited: tf.Operation) -> None:
+    op._add_control_input(awaited)
+
+
+@contextlib.contextmanager
+def beside(op: tf.Operation) -> Iterator[None]:
+    """New ops go on the device of `op`, and into its v1 cond or loop."""
+    outer = op.graph._get_control_flow_context()
+    op.graph._set_control_flow_context(op._get_control_flow_context())
+    try:
+        with tf.device(op.device):
+            yield
+    finally:
+        op.graph._set_control_flow_context(outer)
+
+
+def is_in_scope(op: tf.Operation) -> bool:
+    """Returns whether `op` is in the v1 cond or loop where new ops go now, or like them in none."""
+    return op._get_control_flow_context() is op.graph._get_control_flow_context()
+
+
+def share_state(wrapper: tf.train.Optimizer, optimizer: tf.train.Optimizer) -> None:
+    """Makes tf.train.Checkpoint find in `wrapper` what it finds in `optimizer`, under the same keys."""
+    optimizer._maybe_initialize_trackable()
+    vars(wrapper).update({name: value for name, value in vars(optimizer).items() if "dependenc" in name or name in (
+        "_slots", "_non_slot_dict", "_deferred_slot_restorations", "_self_update_uid", "_self_name_based_restores",
+        "_self_saveable_object_factories")})
+
+
+def track(owner: Any, name: str, variable: tf.Variable) -> None:
+    """Lets tf.train.Checkpoint save `variable` with `owner`, if it can save that."""
+    if hasattr(owner, "_track_trackable"):
+        owner._track_trackable(variable, name, overwrite=True)
+
+
+def in_keras(name: str, *modules: str) -> List[Place]:
+    """Returns where each Keras that is loaded has `name`, in any of these modules of its own."""
+    loaded = [sys.modules.get(f"{keras}.{module}") for keras in _KERASES for module in modules]
+    return [(module, name) for module in loaded if module and name in vars(module)]
+
+
+def make_train_function(model: Any) -> None:
+    model._make_train_function()
+
+
+def keras_optimizer_bases() -> List[type]:
+    return [getattr(*place) for place in (
+        *in_keras("Optimizer", "optimizers", "optimizer_v1", "optimizers.optimizer_v1"),
+        *in_keras("OptimizerV2", "optimizer_v2.optimizer_v2", "optimizers.legacy.optimizer_v2"))]
 
 
 # Sessions
@@ -319,15 +391,6 @@ def sharding_extended(count: Callable[[], int], index: Callable[[], int]) -> typ
     return type("NPUExtended", (_private("distribute.one_device_strategy").OneDeviceExtended,), {
         "_experimental_distribute_dataset": lambda self, dataset, options=None: dataset.shard(count(), index()),
         "_num_replicas_in_sync": property(lambda self: count())})
-
-
-# Keras
-
-KERAS_GRADIENTS = "_compute_gradients"  # The method that a tf.keras optimizer's `minimize` calls.
-
-
-def make_train_function(model: Any) -> None:
-    model._make_train_function()
 
 
 def _private(module: str) -> Any:

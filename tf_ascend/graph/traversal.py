@@ -1,5 +1,5 @@
 """Walking the nodes of a run."""
-from typing import Callable, Dict, Iterable, List, Optional, Set
+from typing import Any, Callable, Dict, Iterable, List, Optional, Set
 
 from tf_ascend.graph.nodes import Node
 
@@ -12,6 +12,18 @@ def upstream(starts: Iterable[Node], seen: Optional[Set[Node]] = None) -> Set[No
 def downstream(starts: Iterable[Node], seen: Optional[Set[Node]] = None) -> Set[Node]:
     """Returns `starts` and all that needs them."""
     return _reach(starts, lambda node: node.sinks, set() if seen is None else seen)
+
+
+def ops_behind(ends: Iterable[Any], follows: Callable[[Any], bool] = lambda op: True) -> List[Any]:
+    """Returns the ops `ends` and all that they need, constants too, but for what lies behind an op not followed."""
+    found = list(dict.fromkeys(ends))
+    seen = set(found)
+    for op in found:  # It grows as it is read.
+        for source in [tensor.op for tensor in op.inputs] + op.control_inputs if follows(op) else ():
+            if source not in seen:
+                seen.add(source)
+                found.append(source)
+    return found
 
 
 def between_others(nodes: List[Node]) -> Set[Node]:

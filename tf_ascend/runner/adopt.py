@@ -132,8 +132,15 @@ def adopt_sessions(options: Dict[str, Any], as_is: bool) -> None:
 
 def _follow(flags: RunFlags) -> None:
     from tf_ascend.tfcompat import VERSION
+    from tf_ascend.training import keras_optimizers
 
     adopt_sessions(flags.settings, flags.as_is)
+    keras_optimizers.watch_files()
+    if flags.loss_scale:
+        from tf_ascend.runner.loss_scale import scale_losses
+
+        require_supported(VERSION, "--loss-scale")
+        scale_losses(flags.loss_scale)
     if flags.max_steps:
         from tf_ascend.runner.step_limit import limit_steps
 

@@ -27,6 +27,7 @@ from tf_ascend.runtime.observers import Observer, TrainingRun, extended, observe
 from tf_ascend.runtime.planner import Plan, Planner
 from tf_ascend.runtime.private_graph import Native, PrivateGraph
 from tf_ascend.runtime.process import PROCESS
+from tf_ascend.runtime.skipped_steps import SkippedSteps
 from tf_ascend.runtime.stages import chain
 from tf_ascend.target import find_target
 from tf_ascend.target.ops import INITIALIZED_TESTS, TRIVIAL, UNARY
@@ -36,6 +37,7 @@ _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
 HOST_MARKS = {"_NoNeedOptimize": tf.AttrValue(b=True)}
 OBSERVERS: List[Type[Observer]] = [  # The first is the outermost: it is told first before a step, and last after it.
     Meter,
+    SkippedSteps,
 ]
 
 
@@ -53,7 +55,7 @@ class Executor:
         self._session: Any = weakref.proxy(session)  # A cycle would keep a dropped session, and its device, open.
         self._reference = weakref.ref(session)
         self._graph, self._audited = session.graph, audited
-        self.lock = threading.RLock()
+        self.graph, self.lock = session.graph, threading.RLock()
         self.has_run = False
         self.planner: Optional[Planner] = None  # None for a session that gets no passes and no stages.
         self.private: Optional[PrivateGraph] = None  # Such a session has one only to rehearse in float16.

@@ -1,14 +1,17 @@
 """Data-parallel training. With one rank, nothing here adds an op or needs HCCL or Horovod."""
-from typing import Any, Callable, Iterable, List, Set, Tuple
+from typing import Any, Callable, Dict, Iterable, List, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend import backends, tfcompat
+from tf_ascend import backends
 from tf_ascend.device.ranks import size
+from tf_ascend.training import keras_optimizers
 from tf_ascend.training.wrapping_optimizer import WrappingOptimizer
 
 Pairs = List[Tuple[Any, tf.Variable]]
 Combine = Callable[[Any], Any]
+
+keras_optimizers.watch_files()  # A script that names a wrapper may go on to load a model that was saved with one.
 
 
 class DistributedOptimizer(WrappingOptimizer):
@@ -23,15 +26,12 @@ class DistributedOptimizer(WrappingOptimizer):
         if isinstance(optimizer, tf.train.Optimizer):
             return super().__new__(cls)
         if hasattr(optimizer, "get_gradients"):
-            return _distribute_keras(optimizer, cls._combine)
+            return keras_optimizers.extend(optimizer, _KerasDistribution, _combine=staticmethod(cls._combine))
         raise TypeError(f"DistributedOptimizer wraps a tf.train or Keras optimizer, not {optimizer!r}")
 
     def __init__(self, optimizer: tf.train.Optimizer) -> None:
         super().__init__(optimizer)
         self._combined: Set[tf.Variable] = set()
-
-    def __getnewargs__(self) -> Tuple[tf.train.Optimizer]:
-        return (self._optimizer,)  # An Estimator makes a deep copy of its params.
 
     @staticmethod
     def _combine(gradient: Any) -> Any:
@@ -49,6 +49,20 @@ class DistributedOptimizer(WrappingOptimizer):
             (gradient if variable in self._combined else self._combine(gradient), variable)
             for gradient, variable in grads_and_vars]
         return self._optimizer.apply_gradients(pairs, global_step=global_step, name=name)
+
+
+class _KerasDistribution:
+    _combine: Any
+
+    def get_gradients(self, loss: Any, params: Any) -> List[Any]:  # What `fit` calls.
+        return [self._combine(gradient) for gradient in super().get_gradients(loss, params)]  # type: ignore
+
+    def _compute_gradients(self, *args: Any, **kwargs: Any) -> Pairs:  # What tf.keras's `minimize` calls.
+        return _combine_pairs(self._combine, super()._compute_gradients(*args, **kwargs))  # type: ignore
+
+    def _wrappers(self) -> Dict[str, Any]:
+        # The Horovod shim combines in its own way, and has its own `load_model`.
+        return {"DistributedOptimizer": {}} if self._combine is DistributedOptimizer._combine else {}
 
 
 def broadcast_variables(root_rank: int = 0) -> tf.Operation:
@@ -106,13 +120,3 @@ def on_any_rank(flag: tf.Tensor) -> tf.Tensor:
 def _combine_pairs(combine: Combine, pairs: Pairs) -> Pairs:
     with tf.name_scope("all_ranks"):
         return [(combine(gradient), variable) for gradient, variable in pairs]
-
-
-def _distribute_keras(optimizer: Any, combine: Combine) -> Any:
-    get_gradients = optimizer.get_gradients  # What `fit` calls.
-    optimizer.get_gradients = lambda loss, params: [combine(gradient) for gradient in get_gradients(loss, params)]
-    compute = getattr(optimizer, tfcompat.KERAS_GRADIENTS, None)
-    if compute:
-        setattr(optimizer, tfcompat.KERAS_GRADIENTS,
-                lambda *args, **kwargs: _combine_pairs(combine, compute(*args, **kwargs)))
-    return optimizer

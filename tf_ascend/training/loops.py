@@ -16,6 +16,7 @@ from tf_ascend.graph.view import View
 from tf_ascend.options import entry as entries
 from tf_ascend.options.rules import Values
 from tf_ascend.passes import apply_passes
+from tf_ascend.runtime.skipped_steps import add_tallies
 from tf_ascend.target.op_list import device_ops
 from tf_ascend.target.ops import LOOP_COUNT, LOOP_OP
 from tf_ascend.target.release import target_release
@@ -60,7 +61,10 @@ def add_loop(train_op: Any, options: Values) -> Loop:
     graph, steps = tf.get_default_graph(), options["iterations_per_loop"]
     with tf.name_scope(""), tf.control_dependencies(None):
         with tf.control_dependencies(tf.nest.flatten(train_op)):
-            _check(tf.no_op("trial_loop"), options)  # A refused loop must not use up the name.
+            trial = tf.no_op("trial_loop")
+        _check(trial, options)  # A refused loop must not use up the name.
+        tallies, totals = add_tallies(trial)
+        with tf.control_dependencies([*tf.nest.flatten(train_op), *tallies]):
             op = tf.no_op(LOOP_OP)
         if op.name != LOOP_OP:
             stop_at(finding("loop-without-op", f"This graph already has a device loop, and the chip would run a second "
@@ -71,7 +75,7 @@ def add_loop(train_op: Any, options: Values) -> Loop:
         with graph.colocate_with(None, ignore_existing=True):
             return Loop(op, [
                 tf.Variable(value, name=name, dtype=tf.int64, trainable=False, use_resource=True,
-                            collections=[tf.GraphKeys.LOCAL_VARIABLES]) for name, value in values.items()])
+                            collections=[tf.GraphKeys.LOCAL_VARIABLES]) for name, value in values.items()] + totals)
 
 
 def _check(op: tf.Operation, options: Values) -> None:

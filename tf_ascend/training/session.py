@@ -8,6 +8,7 @@ from tf_ascend.runtime.config import build_config
 from tf_ascend.runtime.executor import executor_of
 from tf_ascend.runtime.fast_path import FastPath, shaped_like
 from tf_ascend.runtime.patch import is_direct
+from tf_ascend.training import keras_optimizers
 
 
 class _FastRuns:
@@ -15,6 +16,7 @@ class _FastRuns:
                  **options: Any) -> None:
         tfcompat.make_deletable(self)  # An option may be refused.
         self._fast_path = FastPath()
+        keras_optimizers.watch_files()
         super().__init__(target, graph, build_config(config, options))  # type: ignore
 
     def run(self: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:

@@ -36,7 +36,8 @@ class ExponentialUpdateLossScaleManager(LossScaleManager):
                  incr_ratio: float = 2, decr_ratio: float = 0.8) -> None:
         self._good_limit, self._bad_limit = incr_every_n_steps, decr_every_n_nan_or_inf
         self._up, self._down = incr_ratio, decr_ratio
-        self._loss_scale = tf.Variable(init_loss_scale, trainable=False, name="loss_scale", dtype=tf.float32)
+        first = tf.convert_to_tensor(init_loss_scale, tf.float32)  # As on the chip, it takes control dependencies.
+        self._loss_scale = tf.Variable(first, trainable=False, name="loss_scale")
         self._num_good_steps = tf.Variable(0, trainable=False, name="good_steps")
         self._num_bad_steps = tf.Variable(0, trainable=False, name="bad_steps")
 

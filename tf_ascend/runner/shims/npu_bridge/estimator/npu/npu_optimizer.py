@@ -6,6 +6,7 @@ from hccl.manage.api import WORLD
 
 from tf_ascend import backends, tfcompat
 from tf_ascend.device.ranks import size
+from tf_ascend.runtime.skipped_steps import publish_status
 from tf_ascend.training import distributed
 from tf_ascend.training.distributed import Pairs
 
@@ -62,7 +63,14 @@ class NPUOptimizer(tf.train.Optimizer):
             return self._opt.apply_gradients(pairs, global_step, name)
         is_finite = self._is_finite([gradient for gradient, _ in pairs if gradient is not None])
         step = tf.cond(is_finite, lambda: self._opt.apply_gradients(pairs, global_step, name), tf.no_op)
-        return tf.group(step, self._loss_scale_manager.update_loss_scale(is_finite))
+        manager = self._loss_scale_manager
+        with tf.name_scope("loss_scaling"):
+            scale = tf.convert_to_tensor(manager.get_loss_scale())
+            is_lowest = (scale <= 1) | (scale.op.type == "Const")
+        with tf.control_dependencies([is_lowest]):
+            adjusted = manager.update_loss_scale(is_finite)
+        with tf.name_scope("loss_scaling"), tf.control_dependencies([adjusted]):
+            return tf.group(step, publish_status(~is_finite, tf.identity(manager.get_loss_scale()), is_lowest))
 
     def get_slot(self, var: tf.Variable, name: str) -> Optional[tf.Variable]:
         return self._opt.get_slot(var, name)

@@ -1,0 +1,33 @@
+"""What counts as loss scaling, for `check` and for a run alike. Loads no TensorFlow."""
+import enum
+import math
+import numbers
+import re
+from typing import Any, Collection, Optional, Union
+
+LossScale = Union[str, float]
+
+NAME = re.compile(r"loss_?scal", re.IGNORECASE)  # Of a scaler's class, its ops, or a factor that a script applies.
+LEAST_FACTOR = 8  # A smaller number that multiplies the loss is taken for a weight.
+# In each step a scaler of ours computes whether it skips, the next scale, and whether it skips at its lowest scale.
+STATUS = re.compile(r"loss_scal\w*/status$")
+
+
+class Scaling(enum.Enum):
+    CHIP = "our scaler or the vendor's, which reads the chip's overflow flag"
+    STOCK = "TensorFlow's own scaler, which looks for inf"
+    BY_HAND = "the loss is multiplied by a factor, and the gradients are divided by it"
+
+
+def lack(found: Collection[Scaling], saturates: bool) -> Optional[str]:
+    """Returns what is wrong with training in mixed precision that has these kinds of scaling, or None."""
+    if Scaling.STOCK in found and Scaling.CHIP not in found and saturates:
+        return "TensorFlow's own loss scaler looks for inf, so it never sees an overflow on a chip that saturates"
+    return None if found else "nothing scales the loss"
+
+
+def check_scale(scale: Any) -> LossScale:
+    is_number = isinstance(scale, numbers.Real) and not isinstance(scale, bool)
+    if not (0 < float(scale) < math.inf if is_number else scale == "dynamic"):
+        raise ValueError(f'loss_scale must be "dynamic" or a number above 0, not {scale!r}')
+    return float(scale) if is_number else scale
