@@ -44,6 +44,13 @@ def inputs(op: tf.Operation) -> Sequence[tf.Tensor]:
     return op.inputs._inputs if MAJOR == 1 else op.inputs  # 1.15's wrapper is slow to walk.
 
 
+def dims(tensor: tf.Tensor) -> Optional[Tuple[Optional[int], ...]]:
+    """Returns the sizes of a tensor, or None if its rank is unknown. Making its TensorShape is slow."""
+    with _c_graph(tensor.graph) as graph:
+        sizes, is_unknown = _c.TF_GraphGetTensorShapeHelper(graph, tensor._as_tf_output())
+    return None if is_unknown else tuple([None if size < 0 else size for size in sizes])
+
+
 def op_id(op: tf.Operation) -> int:
     """Returns a number that grows with each op of a graph, as `Graph.version` does."""
     return op._id

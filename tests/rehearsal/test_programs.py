@@ -69,7 +69,7 @@ def test_our_config_trains_as_stock_tensorflow_does(backend, script, options):
 
 def test_queue_runners_without_mixed_compilation_are_reported():
     scripts.queue_runners(by_hand())
-    assert "mix_compile_mode" in found("queue-input")[0]["mend"]
+    assert "tf-ascend run" in found("queue-input")[0]["mend"]
 
 
 @pytest.mark.parametrize("script", [scripts.healthy_training, scripts.healthy_keras, scripts.healthy_estimator])

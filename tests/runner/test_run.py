@@ -84,7 +84,7 @@ def test_a_loop_length_for_every_session_spares_a_stock_estimator_and_eager_work
             lambda: tf.data.Dataset.from_tensor_slices([1.0, 2.0]).make_one_shot_iterator().get_next())
     """)
     done = cli("run", "--set", "iterations_per_loop=5", "job.py", env={"TMPDIR": os.getcwd()})
-    assert done.returncode == 0 and "Findings: 1 error, 1 warning" in done.stderr, done.stderr
+    assert done.returncode == 0 and "found 1 error and 1 warning" in done.stderr, done.stderr
     assert "Eager execution is on" in done.stderr and "uses 1 instead" in done.stderr
 
 
@@ -199,7 +199,7 @@ def test_every_entry_point_is_reached(backend):
     assert offloaded >= {
         "session", "interactive", "monitored", "supervisor", "slim", "estimator", "tpu", "tf_keras", "keras"}
     assert not [found for found in report["findings"] if found["severity"] != "note"]
-    assert f"back end {backend}, CANN" in done.stderr and "Findings: 0 errors" in done.stderr
+    assert f"back end {backend}, CANN" in done.stderr and " error" not in done.stderr.rpartition("tf_ascend: ")[2]
 
 
 def test_as_is_a_silent_cpu_run_is_an_error_finding_but_host_only_is_not():

@@ -1,3 +1,4 @@
+import importlib
 import inspect
 import json
 
@@ -94,6 +95,7 @@ def test_ranks_and_groups_on_two_servers(serve, tmp_path):
     devices = [rank_table.Device(rank, f"10.0.0.{rank // 2}", rank % 2, f"10.1.0.{rank}") for rank in range(4)]
     (tmp_path / "ranks.json").write_text(json.dumps(rank_table.RankTable("1.0", devices).to_json()))
     api = serve(module="hccl.manage.api", RANK_SIZE="4", RANK_ID="3", RANK_TABLE_FILE="ranks.json")
+    sess, _ = importlib.import_module("npu_bridge.npu_init").init_resource()
     assert (api.get_rank_id(), api.get_rank_size(), api.get_local_rank_id(), api.get_local_rank_size()) == (3, 4, 1, 2)
     api.create_group("odd", 2, [1, 3])
     assert (api.get_rank_id("odd"), api.get_local_rank_size("odd"), api.get_world_rank_from_group_rank("odd", 0)) == (

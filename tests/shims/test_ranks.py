@@ -7,6 +7,7 @@ from tests.support import cli
 SCRIPT = """
 from npu_bridge.npu_init import *
 
+started, _ = init_resource()
 me = get_rank_id()
 weight, overflow = tf.Variable(10.0 + me), tf.placeholder(tf.float32, [])
 sgd = tf.train.GradientDescentOptimizer

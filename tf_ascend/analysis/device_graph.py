@@ -1,14 +1,14 @@
 """One GeOp: a subgraph of a run, with the inputs whose shapes can be seen to change."""
-from typing import Any, Callable, Iterable, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterable, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.analysis.diagnostic import Diagnostic
 from tf_ascend.analysis.shapes import CACHE_SIZE, AnyShape, Shapes
-from tf_ascend.findings import AdapterError, Finding, finding
+from tf_ascend.findings import CATALOGUE, AdapterError, Finding, finding
 from tf_ascend.findings.location import current_line
-from tf_ascend.findings.report import GraphRecord
+from tf_ascend.findings.report import GraphRecord, findings
 from tf_ascend.graph.nodes import Node
 from tf_ascend.graph.origin import dataset_line, line_of
 from tf_ascend.graph.placement import Subgraph
@@ -17,6 +17,7 @@ from tf_ascend.target.ops import SWITCHES
 DYNAMIC_SHAPE = (
     "The input shape of {} is dynamic, please ensure that npu option[dynamic_input] is set correctly, for more "
     "details please refer to the migration guide.")
+_RAGGED = 3  # So many runs in a row with a new length are no last batch, and no switch to evaluation.
 
 
 class DeviceGraph:
@@ -27,6 +28,7 @@ class DeviceGraph:
         self._last: Optional[Shapes] = None
         self._told: List[str] = []
         self._built_unseen = False
+        self._lengths: Set[Shapes] = set()  # The shapes so far without their batch sizes, until there are enough.
 
     def holds_any(self, nodes: Iterable[Node]) -> bool:
         return not {node.op for node in nodes}.isdisjoint(node.op for node in self.subgraph.nodes)
@@ -62,6 +64,11 @@ class DeviceGraph:
             effect = "That costs another compilation." if code == "shape-rebuild" else (
                 f"That is more than {CACHE_SIZE} shapes, so builds are thrown away and compiled again.")
             found.append(self._changed(code, shapes, effect))
+        if self.policy.builds_each_shape and len(self._lengths) < _RAGGED:
+            self._lengths.add(tuple(shape[1:] for shape in shapes))
+            if len(self._lengths) == _RAGGED and self._record.runs < _RAGGED and not _ragged_is_told():
+                found.append(self._changed("ragged-batches", shapes, f"The first {_RAGGED} runs had {_RAGGED} shapes, "
+                                           "and each needs a new compilation."))
         if self.policy.is_generic and "v1-control-flow" not in self._told:
             self._told.append("v1-control-flow")
             found += self._v1_control_flow()
@@ -79,7 +86,9 @@ class DeviceGraph:
         pairs = list(zip(self.watched, self.policy.first or shapes, shapes))
         tensor, before, now = next((pair for pair in pairs if pair[1] != pair[2]), pairs[0])
         source, where = self.origin_of(tensor)
-        return finding(code, f"{source} had the shape {list(before)} and now has {list(now)}. {effect}", where)
+        is_ragged = code == "shape-rebuild" and before[1:] != now[1:]  # The usual fix is for a short last batch.
+        return finding(code, f"{source} had the shape {list(before)} and now has {list(now)}. {effect}", where,
+                       mend=CATALOGUE["ragged-batches"].mend if is_ragged else None)
 
     def origin_of(self, tensor: tf.Tensor) -> Tuple[str, Optional[str]]:
         """Returns an input in words, and the user's line that decides its shape."""
@@ -88,3 +97,8 @@ class DeviceGraph:
         if tensor.op.type == "IteratorGetNext":
             return f"The dataset output {tensor.name}", dataset_line(tensor.op)
         return f"The host result {tensor.name}", line_of(tensor.op)
+
+
+def _ragged_is_told() -> bool:
+    """Returns whether it was said already, as it is for a padded dataset before the first run."""
+    return any(found.code == "ragged-batches" for found in findings())

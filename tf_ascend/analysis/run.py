@@ -70,6 +70,8 @@ class Analysis:
         self.placement, self.stages, self.host_cause = placement, stages, host_cause
         self.is_first = is_first  # Whether the session has not yet run anything.
         self.update = state.update_in(placement.nodes)  # None unless the run trains.
+        offloaded = [stage for stage in stages if stage.placement.subgraphs]
+        self.main_stage = max(offloaded, key=lambda stage: len(stage.placement.subgraph_of), default=None)
 
 
 def _loops(placement: Placement, settings: Settings) -> bool:

@@ -12,6 +12,7 @@ class AnyShape:
     """dynamic_execute and gears: one build serves all shapes."""
 
     may_refuse = False
+    builds_each_shape = False
     is_generic = False  # Whether the build is for unknown shapes.
 
     def __init__(self, record: GraphRecord) -> None:
@@ -32,7 +33,7 @@ class AnyShape:
 class Locked(AnyShape):
     """The default before CANN 6.0.0: the first shapes are the only ones."""
 
-    may_refuse = True
+    may_refuse = builds_each_shape = True
 
     def refuses(self, shapes: Shapes) -> bool:
         return self.first is not None and shapes != self.first
@@ -40,6 +41,8 @@ class Locked(AnyShape):
 
 class Cached(AnyShape):
     """lazy_recompile: one build per shape. When the cache is full, the least used build goes."""
+
+    builds_each_shape = True
 
     def __init__(self, record: GraphRecord) -> None:
         super().__init__(record)
@@ -65,7 +68,7 @@ class Rebuilt(AnyShape):
 
     def __init__(self, record: GraphRecord, generalizes: bool) -> None:
         super().__init__(record)
-        self._generalizes = generalizes
+        self._generalizes, self.builds_each_shape = generalizes, not generalizes
         self._built: List[object] = []  # Per input its shape, or only its rank, or None for anything.
         self._rebuilds = 0
 

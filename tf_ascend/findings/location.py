@@ -21,11 +21,17 @@ def users_line(frames: Iterable[Any]) -> Optional[str]:
 
 
 @functools.lru_cache(maxsize=None)
+def is_ours(filename: str) -> bool:
+    """Returns whether a file belongs to tf_ascend."""
+    return _PACKAGE in Path(os.path.realpath(filename)).parents
+
+
+@functools.lru_cache(maxsize=None)
 def _is_users(filename: str) -> bool:
     if filename.startswith("<frozen"):
         return False
     path = Path(os.path.realpath(filename))
-    if _PACKAGE in path.parents:
+    if is_ours(filename):
         return "_bundled" in path.parts
     is_standard = Path(os.path.realpath(sysconfig.get_paths()["stdlib"])) in path.parents
     is_launcher = path.name == "tf-ascend"

@@ -20,6 +20,7 @@ class GraphRecord:
         self.host_ops: Optional[List[str]] = None
         self.offloaded: Optional[bool] = None
         self.collectives: Optional[List[str]] = None
+        self.memory_bytes: Optional[int] = None
         self.runs = self.builds = self.evictions = self.device_runs = 0
 
     def saw(self, name: str, shape: Tuple[int, ...]) -> None:
@@ -132,5 +133,6 @@ def _describe(graph: GraphRecord, knows_builds: bool) -> Dict[str, Any]:
         "runs": graph.runs,
         "host_ops": graph.host_ops and list(graph.host_ops),
         "offloaded": graph.offloaded,
+        "memory_bytes": graph.memory_bytes,
         "collectives": graph.collectives and list(graph.collectives),
     }

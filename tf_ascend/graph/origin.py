@@ -1,11 +1,13 @@
 """Finding the caller's op, and the user's line, behind an op."""
-from typing import Any, Optional
+import re
+from typing import Any, Iterator, List, Optional
 
 from tf_ascend import tfcompat
-from tf_ascend.findings.location import current_line, users_line
+from tf_ascend.findings.location import current_line, is_ours, users_line
 
 OURS = "/tf_ascend_"  # Every op that we add is named after one of the caller's, then this.
 _ADDED_BY_ITERATORS = ("ModelDataset", "OptimizeDataset")
+_BASIC = re.compile(r"(python.(framework|util|autograph).+|gen_\w+|array_ops|math_ops|image_ops_impl)\.py$")
 _REPLACED = "tf_ascend_replaced"  # A collection of a graph that a pass made.
 
 
@@ -29,20 +31,44 @@ def line_of(op: Any) -> Optional[str]:
     return _made_at(tfcompat.forward_op(callers_op(op))) or current_line()
 
 
-def dataset_line(reader: Any) -> Optional[str]:
-    """Returns where the user's code batched the dataset that a GetNext op reads; else where it took its last step."""
+def is_made_by_us(op: Any) -> bool:
+    """Returns whether a function of tf_ascend or of a shim made `op`, or the op whose gradient it is."""
+    return any(is_ours(filename) for filename in _library_calls(op))
+
+
+def is_made_directly(op: Any) -> bool:
+    """Returns whether the user's code asked for this op with a basic function, and not for a layer or the like."""
+    return all(_BASIC.search(filename) for filename in _library_calls(op))
+
+
+def dataset_steps(reader: Any) -> List[Any]:
+    """Returns the ops of the dataset that a GetNext op reads, the last first."""
     iterator = reader.inputs[0].op
     makers = [op for op in iterator.outputs[0].consumers() if op.type == "MakeIterator"]
     # A one-shot iterator holds its dataset in a function, but the same ops are in the graph, just before it.
-    older = [op for op in reader.graph.get_operations()
-             if tfcompat.op_id(op) < tfcompat.op_id(iterator) and "Dataset" in op.type]
+    older = [] if makers else [op for op in reader.graph.get_operations()
+                               if tfcompat.op_id(op) < tfcompat.op_id(iterator) and "Dataset" in op.type]
     steps, pending = [], [maker.inputs[0].op for maker in makers] or older[-1:]
     while pending:
         steps.append(pending.pop(0))
         pending += [tensor.op for tensor in steps[-1].inputs if "Dataset" in tensor.op.type]
+    return steps
+
+
+def dataset_line(reader: Any) -> Optional[str]:
+    """Returns where the user's code batched the dataset that a GetNext op reads; else where it took its last step."""
+    steps = dataset_steps(reader)
     lines = [_made_at(op) for op in steps if "Batch" in op.type] + [
         _made_at(op) for op in steps if op.type not in _ADDED_BY_ITERATORS]
     return next(filter(None, lines), None) or line_of(reader)
+
+
+def _library_calls(op: Any) -> Iterator[str]:
+    """Yields the files of the calls that lie between the user's line and `op`."""
+    for frame in reversed(tfcompat.frames(tfcompat.forward_op(callers_op(op)))):
+        if users_line([frame]):
+            return
+        yield frame[0]
 
 
 def _made_at(op: Any) -> Optional[str]:

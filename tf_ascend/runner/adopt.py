@@ -14,6 +14,7 @@ from tf_ascend.options.run_flags import RunFlags
 from tf_ascend.runner import children
 from tf_ascend.runner.family import COMMAND_FAILED, DUMPED, FAILED, STARTED, Family, own_rank
 from tf_ascend.runner.imports import after_import, serve_shims
+from tf_ascend.runner.obs_paths import watch_for_obs_paths
 from tf_ascend.runtime.process import PROCESS, report
 from tf_ascend.target.installation import adapter_installed, require_supported
 
@@ -35,6 +36,7 @@ class Member:
         self.last_word: Callable[[int], int] = lambda status: status  # On the status that `os._exit` is given.
         PROCESS.member = self
         serve_shims()
+        watch_for_obs_paths()
         children.reach_children(family.variables(), functools.partial(family.note, COMMAND_FAILED))
         self._watch_the_end()
         after_import("tensorflow", functools.partial(_follow, family.flags))

@@ -41,7 +41,12 @@ def execute(main: Callable[[], None]) -> None:
     """If the script raises, prints the traceback that `python` would, which starts in the script."""
     try:
         main()
+    except SystemExit as error:
+        if error.code:
+            sys.last_value = error
+        raise
     except (Exception, KeyboardInterrupt) as error:
+        sys.last_value = error  # As `python` does. The summary reads it.
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__") == __name__:
             frames = frames.tb_next

@@ -3,28 +3,35 @@ import atexit
 import collections
 import os
 import sys
-from typing import Any, Dict
+from typing import Any, Dict, Iterable, Iterator, List, Tuple
 
-from tf_ascend.findings import ERROR, NOTE, WARNING, finding
+from tf_ascend.findings import ERROR, NOTE, WARNING, Finding, finding
+from tf_ascend.findings.catalogue.chip import MOST_HINTS, SPEED
 from tf_ascend.findings.report import record
 from tf_ascend.runner.speed import describe_training
 from tf_ascend.runtime.process import PROCESS, report
 from tf_ascend.target.installation import backend_name
+
+_MOST_FAULTS = 8
+_REBUILDS = ("ragged-batches", "cache-thrash")
+# The notes that cost time. The others ask for nothing, and stay in the report.
+_HINTS = {"host-work", "shape-rebuild", "value-dependent-shape", *(kind.code for kind in SPEED)}
 
 
 def sum_up_at_exit() -> None:
     PROCESS.report_at_exit()
     exit_at_once = os._exit
 
-    def sum_up() -> None:
+    def sum_up(status: int = 0) -> None:
         if PROCESS.owns_report:
             _notice_eager_execution()
-            print(_summary(PROCESS.whole_report()), file=sys.stderr, flush=True)
+            failed = bool(status) or hasattr(sys, "last_value")
+            print(_summary(PROCESS.whole_report(), failed), file=sys.stderr, flush=True)
 
     def sum_up_and_exit(status: int) -> None:
         """Scripts whose threads never end leave by `os._exit`, which skips exit handlers."""
         try:
-            sum_up()
+            sum_up(status)
             PROCESS.write_report()
         finally:
             exit_at_once(status)
@@ -45,21 +52,60 @@ def _notice_eager_execution() -> None:
                    mend=f"{fix}, and run a graph in a Session, an Estimator or Keras."))
 
 
-def _summary(report: Dict[str, Any]) -> str:
-    graphs, backend = report["graphs"], report["backend"]
-    runs = sum(graph["runs"] for graph in graphs)
-    offloaded = sum(graph["runs"] for graph in graphs if graph["offloaded"])
-    place = {"npu": f"{offloaded} used the NPU", "plain": "none used an NPU",
-             "rehearsal": f"{offloaded} would use the NPU, and none did"}[backend]
-    lines = [f"tf_ascend: back end {backend}, CANN {report['cann']}, chip {report['chip']}.",
-             f"  Of {runs} runs of {len(graphs)} signatures, {place}." if graphs else "  No session ran."]
-    if graphs and report["builds"] is not None:
-        lines.append(f"  Device graphs built: {report['builds']}; evicted: {report['evictions']}.")
+def _summary(report: Dict[str, Any], failed: bool) -> str:
+    """Returns the verdict, where the work ran, and then what to do."""
+    findings = [Finding(**found) for found in report["findings"]]
+    faults = _grouped(found for severity in (ERROR, WARNING) for found in findings if found.severity == severity)
+    told = {"shape-rebuild"} if any(group[0].code in _REBUILDS for group in faults) else set()
+    hints = _grouped(found for found in findings if found.severity == NOTE and found.code in _HINTS - told)
+    lines = [f"tf_ascend: {_verdict(report, faults, failed)} (back end {report['backend']}, CANN {report['cann']}, "
+             f"chip {report['chip']}).", f"  {_place(report)}"]
     if report["training"]["steps"]:
         lines.append(f"  {describe_training(report)}")
-    counts = collections.Counter(found["severity"] for found in report["findings"])
-    lines.append("  Findings: " + ", ".join(
-        f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in (ERROR, WARNING, NOTE)) + ".")
-    places = dict.fromkeys((found["severity"], found["code"], found["where"]) for found in report["findings"])
-    lines += [f"    {severity} {code}" + (f" at {where}" if where else "") for severity, code, where in places]
+    lines += _listed("To do, most important first:", faults, _MOST_FAULTS)
+    lines += _listed("To train faster on the chip:", hints, MOST_HINTS)
     return "\n".join(lines)
+
+
+def _verdict(report: Dict[str, Any], faults: List[List[Finding]], failed: bool) -> str:
+    counts = collections.Counter(group[0].severity for group in faults)
+    found = " and ".join(f"{count} {severity}{'s' * (count != 1)}" for severity, count in counts.items())
+    if failed:
+        return f"the script failed, with {found}" if found else "the script failed, as its own output shows"
+    if found:
+        return f"found {found}"
+    return "found no fault" if report["graphs"] and report["backend"] != "plain" else "checked no graph"
+
+
+def _place(report: Dict[str, Any]) -> str:
+    graphs, builds = report["graphs"], report["builds"]
+    runs = sum(graph["runs"] for graph in graphs)
+    offloaded = sum(graph["runs"] for graph in graphs if graph["offloaded"])
+    if not runs:
+        return "No run was finished." if graphs else "No session ran."
+    if report["backend"] == "plain":
+        return f"Stock TensorFlow did all {runs} runs."
+    if report["backend"] == "npu":
+        return f"{offloaded} of {runs} runs used the NPU."
+    return (f"This was a rehearsal without an NPU. In the real job, {offloaded} of these {runs} runs go to the NPU, "
+            f"which compiles {builds} graph{'s' * (builds != 1)} for them.")
+
+
+def _grouped(findings: Iterable[Finding]) -> List[List[Finding]]:
+    """Returns the findings that one fix removes, in the order of the first of each group."""
+    groups: Dict[Tuple[str, str], List[Finding]] = {}
+    for found in findings:
+        groups.setdefault((found.code, found.mend), []).append(found)
+    return list(groups.values())
+
+
+def _listed(title: str, groups: List[List[Finding]], most: int) -> Iterator[str]:
+    if groups:
+        yield f"  {title}"
+    for number, (first, *others) in enumerate(groups[:most], 1):
+        places = [place for place in dict.fromkeys(found.where for found in others) if place and place != first.where]
+        also = f" Also at {', '.join(places[:3])}{' and more' * (len(places) > 3)}." if places else ""
+        yield f"  {number}. {first.where + ': ' if first.where else ''}{first.message}{also} [{first.code}]"
+        yield f"     Fix: {first.mend}"
+    if groups[most:]:
+        yield f"  `run --report FILE` lists {len(groups) - most} more."

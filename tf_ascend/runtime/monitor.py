@@ -12,11 +12,12 @@ from tf_ascend.analysis.diagnostic import DEVICE_FAILURE, Diagnostic
 from tf_ascend.analysis.run import Analysis, StageAnalysis
 from tf_ascend.analysis.shapes import Shapes, shape_policy
 from tf_ascend.analysis.state_tracker import StateTracker
+from tf_ascend.analysis.workload import Workload
 from tf_ascend.backends import collectives
 from tf_ascend.backends.base import Backend, Monitored
 from tf_ascend.findings import NOTE, finding
 from tf_ascend.findings.report import GraphRecord, add_graph, record
-from tf_ascend.graph.nodes import Node
+from tf_ascend.graph.nodes import Node, without_collections
 from tf_ascend.graph.origin import callers_name, line_of
 from tf_ascend.graph.signature import Prepare, Request, Signature, Step
 from tf_ascend.graph.traversal import downstream
@@ -111,6 +112,8 @@ class SessionMonitor:
         def run(values: Sequence[Any], options: Any, metadata: Any) -> List[Any]:
             shapes = checked_shapes(values)
             if monitored.stamp != state.stamp:
+                if monitored.stamp < 0 and monitored.stage is monitored.run.main_stage:
+                    self._check_chip(monitored, dict(zip(request.feeds, values)))
                 self._check_state(monitored, shapes)
             try:
                 results = inner(values, options, metadata)
@@ -166,6 +169,16 @@ class SessionMonitor:
             if not subgraph.skipped_lists:
                 policy = shape_policy(self._settings, stage.dynamic_mode, monitored.record)
                 monitored.graphs.append(DeviceGraph(f"{prefix}_{index}", subgraph, watched, policy, monitored.record))
+
+    @without_collections()
+    def _check_chip(self, monitored: Monitored, fed: Dict[tf.Tensor, Any]) -> None:
+        work = Workload(monitored.run, fed)
+        monitored.record.memory_bytes = work.variable_bytes + work.peak[0]
+        for check in checks.CHIP_CHECKS:
+            for diagnostic in check(work):
+                self._backend.report(diagnostic)
+        if self._signatures <= _EARLY_REPORTS:
+            PROCESS.write_report()
 
     def _check_state(self, monitored: Monitored, shapes: List[Optional[Shapes]]) -> None:
         for diagnostic in [*self.state.diagnostics(monitored.stage), *monitored.under_way]:

@@ -52,6 +52,14 @@ class Process:
         """Returns the report, which under `run` covers the script's children too."""
         return self.member.whole_report() if self.member else report()
 
+    def device_is_started(self) -> bool:
+        """Returns whether an open session that offloads has run. The graph engine and HCCL live only that long."""
+        if not self.offloading:
+            return False
+        from tf_ascend import tfcompat
+
+        return any(session._tf_ascend.has_run and not tfcompat.is_closed(session) for session in list(self.offloading))
+
     def report_at_exit(self) -> None:
         if self._owner is None:
             self._owner, self._folder = os.getpid(), os.getcwd()

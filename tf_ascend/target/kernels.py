@@ -7,6 +7,9 @@ from tf_ascend.target.chip import FIRST_910, Chip
 
 WHITE, GRAY, BLACK = "white", "gray", "black"
 AI_CORE, AI_CPU = "AI Core", "AI CPU"
+# The limits of the AI Core kernels in CANN 8.1 (para_check.py and util_conv2d.py).
+MAX_RANK = 8
+CONVOLUTION_LIMITS = {"kernel size": 255, "stride": 63, "dilation": 255}
 
 _TYPES = {
     **{f"{kind[0]}{bits}": (f"{kind}{bits}",) for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)},

@@ -46,6 +46,36 @@ REPLACEMENTS: Dict[str, str] = {
     "NcclAllReduce": "tf_ascend.DistributedOptimizer",
 }
 
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank", "VariableShape", "TensorArraySizeV3"})
+NAN_TESTS = frozenset({"IsNan", "IsInf", "IsFinite"})
+UNSUPPORTED_TYPES = ("float64", "complex64", "complex128")  # By the vendor's manual; the AI CPU has a few kernels.
+
+# The ops whose output shape depends on their input's values, and how to do without each.
+VALUE_SHAPED: Dict[str, str] = {
+    "Where": "Multiply by the mask and divide by its sum, or use the three-argument tf.where, in place of "
+             "boolean_mask or the one-argument tf.where.",
+    "DynamicPartition": "Multiply by one mask for each part, in place of dynamic_partition.",
+    **dict.fromkeys(("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2", "ListDiff", "Bincount"),
+                    "Use tf.unsorted_segment_sum with a fixed num_segments, or do this in the input pipeline."),
+    **dict.fromkeys(("SegmentSum", "SegmentMean", "SegmentMax", "SegmentMin", "SegmentProd"),
+                    "Use the unsorted_segment op with a fixed num_segments."),
+    **dict.fromkeys(("NonMaxSuppression", "NonMaxSuppressionV2", "NonMaxSuppressionV3"),
+                    "Use tf.image.non_max_suppression_padded with pad_to_max_output_size=True, or do this in NumPy."),
+}
+
+# What to use in place of an op that only the AI CPU runs.
+FASTER: Dict[str, str] = {
+    **dict.fromkeys(("MirrorPad", "MirrorPadGrad"), "Pad with zeros (mode=\"CONSTANT\"), if the model allows it."),
+    **dict.fromkeys(("ResizeBicubic", "ResizeBicubicGrad", "ResizeArea"),
+                    "Resize with the bilinear or the nearest-neighbour method, or in the input pipeline."),
+    **dict.fromkeys(("TensorArrayReadV3", "TensorArrayWriteV3", "StackPushV2", "StackPopV2"),
+                    "Unroll the loop (tf.nn.static_rnn, or unroll=True in Keras), or use the vendor's DynamicRNN."),
+    **dict.fromkeys(("Unique", "UniqueV2"),
+                    "If the table is small, make its gradient dense: tf.convert_to_tensor before apply_gradients."),
+    "SparseTensorDenseMatMul": "If the matrix fits, keep it dense and use tf.matmul.",
+    "MatrixBandPart": "Multiply by a constant triangular mask.",
+}
+
 
 class Traits(NamedTuple):
     """Families of types that are known by a pattern."""

@@ -34,7 +34,10 @@ class Estimator(tfcompat.AdjustableTraining, tf.estimator.Estimator):
     def _adjust_training(self, spec: tf.estimator.EstimatorSpec, hooks: List[Any]) -> Tuple[Any, List[Any], Any]:
         config = self.config
         ours: List[tf.train.SessionRunHook] = [BroadcastHook()]
-        options = loop_options(tfcompat.session_config_of(self))
+        session_config = tfcompat.session_config_of(self)
+        for policy in PROCESS.policies:  # As the session will, so that `run --set iterations_per_loop` counts.
+            session_config = policy(session_config)
+        options = loop_options(session_config)
         steps = options.get("iterations_per_loop", 1)
         if steps > 1 and options.get("use_off_line", True) and not PROCESS.this_thread.host_only:
             loop = add_loop(spec.train_op, options)

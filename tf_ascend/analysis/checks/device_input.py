@@ -4,6 +4,7 @@ from typing import Iterator
 
 import tensorflow.compat.v1 as tf
 
+from tf_ascend import tfcompat
 from tf_ascend.analysis.diagnostic import Diagnostic, at, blamed
 from tf_ascend.analysis.run import Analysis
 from tf_ascend.analysis.state_tracker import END_OF_DATA
@@ -35,9 +36,11 @@ def _check_placement(placement: Placement) -> Iterator[Diagnostic]:
             yield blamed("device-input-unusable", f"{node.name} reads on the host, while enable_data_pre_proc sends "
                          "the batches to the device.", node, placement, END_OF_DATA)._replace(node=node)
         elif unknown and is_device_input(node, placement.mode) and not placement.mode.lazy:
+            is_batch = (tfcompat.dims(unknown[0]) or (None,))[0] is None
             yield at(node.op, "device-input-unusable", f"{unknown[0].name} is read on the device with the shape "
                      f"{unknown[0].shape}, and the adapter does not check it there.", severity=WARNING,
-                     mend="Repeat the training data, then batch it with drop_remainder=True.")
+                     mend="Repeat the training data, then batch it with drop_remainder=True." if is_batch else
+                     "Give each sample one shape in the dataset's map: tf.reshape or tf.ensure_shape, after padding.")
 
 
 def _text_in_the_queue(maker: tf.Operation) -> Iterator[Diagnostic]:

@@ -17,7 +17,8 @@ _REWRITE = "Write it with TensorFlow ops, or move it into the input pipeline."
 def check(run: Analysis) -> Iterator[Diagnostic]:
     placement = run.placement
     if placement.stranded:
-        yield blamed("host-work", _share(placement), placement.stranded[0], placement)
+        yield blamed("host-work", _share(placement), placement.stranded[0], placement,
+                     mend=_REPLACE if run.settings.ours else None)
     if placement.of_type("MakeIterator"):
         return
     dragged = _dragged_along(placement) if run.settings.ours or placement.mode.mixed else []

@@ -15,12 +15,17 @@ _CARRIED = ("enable_dump", "enable_dump_debug", "profiling_mode")
 # ...and that it judges these on the result of all entries, the second group only in a session that offloads.
 _JUDGED_LAST = frozenset({"iterations_per_loop", "task_index"})
 _JUDGED_IF_OFFLOADING = frozenset({"mix_compile_mode", "in_out_pair", "dynamic_inputs_shape_range"})
+_NO_PROFILER = AdapterError(None, "The graph engine would fail to start its profiler here.")
 
 
 def check(run: Analysis) -> Iterator[Diagnostic]:
     if run.is_first and run.settings["job"] not in ("ps", "default"):
-        for _, found, error in _breaches(run.settings):
-            yield Diagnostic(found._replace(where=current_line()), error).certain()
+        for keys, found, error in _breaches(run.settings):
+            diagnostic = Diagnostic(found._replace(where=current_line()), error)
+            if keys == ("profiling_options",) and not error:  # Some graph engines do not start, and others go on.
+                yield diagnostic._replace(adapter_error=_NO_PROFILER)
+            else:
+                yield diagnostic.certain()
 
 
 def check_modelled(run: Analysis) -> Iterator[Diagnostic]:

@@ -2,10 +2,10 @@
 import os
 from typing import Dict, Optional
 
-from tf_ascend.findings.catalogue import config, graph, jobs, logs, machine, precision, source
+from tf_ascend.findings.catalogue import chip, config, graph, jobs, logs, machine, precision, source
 from tf_ascend.findings.model import NOTE, Finding, Kind
 
-SUBJECTS = (config, graph, source, jobs, precision, machine, logs)
+SUBJECTS = (config, graph, chip, source, jobs, precision, machine, logs)
 CATALOGUE: Dict[str, Kind] = {kind.code: kind for subject in SUBJECTS for kind in subject.KINDS}
 
 

@@ -1,10 +1,13 @@
 """Graphs and their runs."""
 from tf_ascend.findings.model import ERROR, NOTE, WARNING, Kind
 
+# These faults arise only under a config made by hand.
+_LET_US_CUT = "Open the session with tf_ascend, or start the script with `tf-ascend run`: both cut such a run soundly."
+
 KINDS = [
     Kind("dynamic-shape", ERROR, "An input of a device graph changed its shape.",
-         "Keep one shape (tf_ascend.padded_batches loses no sample), or leave dynamic_input at \"auto\", which sets "
-         "dynamic_input=True with dynamic_graph_execute_mode=\"lazy_recompile\"."),
+         "Keep one shape (tf_ascend.padded_batches loses no sample), or set dynamic_input=True with "
+         "dynamic_graph_execute_mode=\"lazy_recompile\". A session of tf_ascend does that by default."),
     Kind("shape-rebuild", NOTE, "An input changed its shape, so the device graph is compiled again.",
          "Keep one shape to save the compilation; tf_ascend.padded_batches loses no sample."),
     Kind("cache-thrash", WARNING, "A device graph sees more shapes than the adapter caches, so it keeps recompiling.",
@@ -16,31 +19,31 @@ KINDS = [
     Kind("trained-on-host", ERROR, "The host's part of a run writes a trainable variable.",
          "Remove the cause that the message names; wrap a session that is meant for the CPU in tf_ascend.host_only()."),
     Kind("host-work", WARNING, "Part of a run falls to the host's CPU.",
-         "Move the host op before or after the device's work, replace it, or set mix_compile_mode=True."),
+         f"{_LET_US_CUT} Or move the host op before or after the device's work."),
     Kind("python-op", WARNING, "A Python op runs on the host, and cuts the device graph if it sits inside it.",
          "Write it with TensorFlow ops, or move it into the input pipeline."),
-    Kind("queue-input", WARNING, "Queue runners share a queue between host and device, which needs mixed compilation.",
-         "Read with tf.data, or set mix_compile_mode=True."),
+    Kind("queue-input", WARNING, "Queue runners fill a queue on the host, which the adapter may put on the device.",
+         f"{_LET_US_CUT} Or read with tf.data."),
     Kind("cpu-only-kernel", WARNING, "The device has no kernel for this op.", "Use its portable twin."),
     Kind("device-only-op", ERROR, "A vendor op that has no working kernel on the host is run there.",
          "Run it in a session that offloads, or use tf_ascend.ops, which work everywhere."),
     Kind("variable-missing", ERROR, "A variable is read on one side of the border and was set only on the other.",
-         "Remove what keeps that work on the host, or set mix_compile_mode=True."),
+         f"{_LET_US_CUT} Or remove what keeps that work on the host."),
     Kind("variable-stale", WARNING, "A variable is written on one side of the border and read on the other, which "
-         "keeps its old value.", "Remove what keeps that work on the host, or set mix_compile_mode=True."),
+         "keeps its old value.", f"{_LET_US_CUT} Or remove what keeps that work on the host."),
     Kind("variable-on-both-sides", ERROR, "A reference variable is needed on both sides of the border in one run.",
-         "Remove the host op between the device's parts, or set mix_compile_mode=True."),
+         f"{_LET_US_CUT} Or remove the host op between the device's parts."),
     Kind("uninitialised-not-listed", WARNING, "The adapter answers report_uninitialized_variables with an empty list, "
          "so a script that initializes what is listed initializes nothing.",
          "Ask with tf.is_variable_initialized, or initialize the new variables by name."),
     Kind("resource-split", ERROR, "A table or queue is filled on one side of the border and used on the other.",
-         "Set mix_compile_mode=True, which keeps tables and queues on the host."),
+         _LET_US_CUT),
     Kind("init-with-iterator", ERROR, "A run that initializes an iterator stays on the host, so variables set in it "
          "never reach the device.", "Run the iterator's initializer in a call of its own."),
     Kind("dataset-from-variable", ERROR, "A dataset is built on the host from a variable that lives on the device.",
          "Read the value with sess.run, and feed it to the iterator's initializer."),
     Kind("control-flow-cut", ERROR, "The border between host and device cuts through a cond or while_loop.",
-         "Move the host op out of the cond or loop, or set mix_compile_mode=True."),
+         f"{_LET_US_CUT} Or move the host op out of the cond or loop."),
     Kind("v1-control-flow", WARNING, "The graph engine refuses v1 control flow in a graph with dynamic shapes.",
          "Call tf.enable_control_flow_v2() and tf.enable_resource_variables() before building the graph, or use "
          "lazy_recompile."),

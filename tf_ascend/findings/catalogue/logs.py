@@ -71,7 +71,8 @@ KINDS = [
          "Make device_ip in the rank table equal to what `hccn_tool -i N -ip -g` prints; `tf-ascend launch` writes "
          "such a table."),
     Kind("hccl-not-initialised", ERROR, "A collective API was called before collective communication was initialised.",
-         "Initialise it first (open the session), or use tf_ascend.rank() and size(), which need no session."),
+         "Use tf_ascend.rank() and size(), which need no session. Or first run npu_ops.initialize_system() in a "
+         "session, and keep that open."),
     Kind("port-in-use", ERROR, "A port could not be bound, because another process holds it.",
          "End the earlier run, or choose other ports (HCCL_IF_BASE_PORT for HCCL)."),
     Kind("ranks-compiled-apart", WARNING, "The log ends with ranks that compiled different graphs, which hangs a job.",

@@ -33,11 +33,11 @@ def apply(source: Source) -> Iterator[Fault]:
             yield call, finding("cpu-only-kernel", message, mend=f"Use {REPLACEMENTS[_KERNELS[name]]}.")
         elif name in _QUEUES and ".data." not in match.name:
             yield call, finding("queue-input", f"{name} reads input through a queue.")
-        elif name in _PYTHON_OPS and not _is_in_pipeline(source, call):
+        elif name in _PYTHON_OPS and not is_in_pipeline(source, call):
             yield call, finding("python-op", f"{name} runs on the host.")
 
 
-def _is_in_pipeline(source: Source, node: cst.CSTNode) -> bool:
+def is_in_pipeline(source: Source, node: cst.CSTNode) -> bool:
     """A function that `Dataset.map` is given runs on the host anyway."""
     function = source.tree.enclosing(node, cst.FunctionDef)
     return any(

@@ -2,7 +2,7 @@
 from typing import Any, Callable, List, Sequence
 
 import tensorflow.compat.v1 as tf
-from hccl.manage.api import WORLD, get_rank_size
+from hccl.manage.api import WORLD, members
 
 from tf_ascend import backends
 from tf_ascend.device.ranks import rank, size
@@ -40,7 +40,7 @@ def reduce_scatter(tensor: Any, reduction: str, rank_size: int, group: str = WOR
 
 
 def _exchange(collective: Callable[..., tf.Tensor], tensor: Any, group: str, *args: Any) -> tf.Tensor:
-    if get_rank_size(group) != size():
+    if len(members(group)) != size():
         raise NotImplementedError(lacks(f"collectives among only some ranks, as in the group {group!r}"))
     tensor = tf.convert_to_tensor(tensor)
     return device_only(tf.identity(tensor) if size() == 1 else collective(tensor, *args))

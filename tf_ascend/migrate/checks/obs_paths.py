@@ -1,0 +1,49 @@
+"""An OBS address that is given to a function for local files."""
+import re
+from typing import Iterator, Optional
+
+import libcst as cst
+
+from tf_ascend.findings import WARNING, finding
+from tf_ascend.migrate.checks import Fault
+from tf_ascend.migrate.configs import constant
+from tf_ascend.migrate.reading.expressions import last_name
+from tf_ascend.migrate.reading.project import related_modules
+from tf_ascend.migrate.reading.source import Api, Source
+from tf_ascend.storage.addresses import is_remote
+
+WORDS = "obs://|s3://"
+_LOCAL = Api(["os", "glob"], ["walk", "listdir", "scandir", "glob", "iglob", "path.exists", "path.isdir", "makedirs"])
+_SHIFTS = re.compile(r"\bshift\(")  # MoXing then serves these functions.
+
+
+def apply(source: Source) -> Iterator[Fault]:
+    faults = [(call, match.name, _start_of(source, call.args[0].value)) for call, match in source.calls(_LOCAL)
+              if call.args]
+    faults = [fault for fault in faults if is_remote(fault[2])]
+    if faults and not any(map(_SHIFTS.search, [
+            source.script.code, *related_modules(source.path, source.script.code).values()])):
+        for call, name, address in faults:
+            yield call, finding("obs-as-file", f"{name} works only on local folders, not on {address}.",
+                                severity=WARNING)
+
+
+def _start_of(source: Source, node: Optional[cst.BaseExpression], hops: int = 6) -> str:
+    """Returns the text with which a path begins, or "" if that is not known."""
+    value = constant(source, node)
+    if isinstance(value, str) or not hops:
+        return value if isinstance(value, str) else ""
+    first: Optional[cst.BaseExpression] = None
+    if isinstance(node, cst.Name):
+        origins = source.names.origins(node)
+        first = origins[0] if len(origins) == 1 else None
+    elif isinstance(node, cst.BinaryOperation):
+        first = node.left
+    elif isinstance(node, cst.Call) and last_name(node.func) == "join" and node.args:
+        first = node.args[0].value
+    elif isinstance(node, cst.FormattedString) and node.parts:
+        part = node.parts[0]
+        if isinstance(part, cst.FormattedStringText):
+            return part.value
+        first = getattr(part, "expression", None)
+    return _start_of(source, first, hops - 1) if first else ""
