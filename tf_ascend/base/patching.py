@@ -1,4 +1,4 @@
-"""Standing in front of another library's function."""
+"""Adding to another library's functions and objects."""
 import functools
 from typing import Any, Callable
 
@@ -16,3 +16,10 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
     vars(wrapped)["_tf_ascend_wrappers"] = (*wrappers, wrapper)
     setattr(owner, name, wrapped)
+
+
+def attached(owner: Any, name: str, make: Callable[[], Any]) -> Any:
+    """Returns the attribute `name` of `owner`, made on first use. It then lives as long as `owner`."""
+    if not hasattr(owner, name):
+        setattr(owner, name, make())
+    return getattr(owner, name)

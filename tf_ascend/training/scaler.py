@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from tf_ascend import backends, tfcompat
 from tf_ascend.base.errors import UserError
-from tf_ascend.base.patching import wrap
+from tf_ascend.base.patching import attached, wrap
 from tf_ascend.graph.traversal import ops_behind
 from tf_ascend.options.loss_scaling import LossScale, check_scale
 from tf_ascend.runtime import patch
@@ -77,7 +77,7 @@ class Scaled:
 
     @staticmethod
     def of(graph: tf.Graph) -> "Scaled":
-        return vars(graph).setdefault("_tf_ascend_scaled", Scaled())
+        return attached(graph, "_tf_ascend_scaled", Scaled)
 
     def behind(self, ops: Sequence[tf.Operation]) -> List[tf.Operation]:
         """Returns the scaled gradients that went into `ops`."""

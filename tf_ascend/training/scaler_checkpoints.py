@@ -4,7 +4,7 @@ from typing import Any, Dict, List, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import tfcompat
-from tf_ascend.base.patching import wrap
+from tf_ascend.base.patching import attached, wrap
 
 
 class _Optional(NamedTuple):
@@ -20,7 +20,7 @@ def make_optional(variable: tf.Variable, first_value: Any) -> None:
 
 
 def _optional_in(graph: tf.Graph) -> List[_Optional]:
-    return vars(graph).setdefault("_tf_ascend_optional", [])
+    return attached(graph, "_tf_ascend_optional", list)
 
 
 def _bulk_restore(stock: Any, builder: Any, filename: tf.Tensor, saveables: List[Any], *args: Any) -> List[tf.Tensor]:
