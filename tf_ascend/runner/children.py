@@ -12,7 +12,11 @@ from tf_ascend.findings.location import users_line
 
 _STARTUP = str(Path(__file__).resolve().parent / "startup")
 _PYTHONS = ("python", "python3", *(f"python3.{minor}" for minor in range(7, 12)))
+# It takes itself off the PATH, since what it starts may be another wrapper, such as pyenv's, that searches again.
 _WRAPPER = """#!/bin/sh
+PATH=":$PATH:"; tf_ascend=:{folder}:
+while [ "${{PATH#*"$tf_ascend"}}" != "$PATH" ]; do PATH="${{PATH%%"$tf_ascend"*}}:${{PATH#*"$tf_ascend"}}"; done
+PATH="${{PATH#:}}"; PATH="${{PATH%:}}"
 case "$PYTHONPATH" in {startup}*) ;; *) export PYTHONPATH={startup}"${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
 exec {python} "$@"
 """
@@ -74,9 +78,8 @@ def wrap_pythons(folder: Path) -> None:
         return
     folder.mkdir()
     for name in _PYTHONS:
-        python = shutil.which(name)
-        if python:
-            text = _WRAPPER.format(startup=shlex.quote(_STARTUP), python=shlex.quote(os.path.abspath(python)))
+        if shutil.which(name):
+            text = _WRAPPER.format(startup=shlex.quote(_STARTUP), folder=shlex.quote(str(folder)), python=name)
             (folder / name).write_bytes(os.fsencode(text))
             (folder / name).chmod(0o700)
     os.environ["PATH"] = os.pathsep.join([str(folder), *os.get_exec_path()])
