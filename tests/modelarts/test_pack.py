@@ -213,7 +213,7 @@ def test_a_job_that_needs_nothing_installs_nothing(pack):
 
 
 @pytest.mark.parametrize("words, message", [
-    ("pack resnet --out job", "neither a Python script nor one of lenet"),
+    ("pack resnet --out job", "neither a .py or .sh file nor one of lenet"),
     ("pack lenet --out job --data-dir data", "for scripts"),
     ("pack train.py --out lib", "not empty"),
     ("pack train.py --out obs://bucket/job", "not on this machine"),

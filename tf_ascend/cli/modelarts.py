@@ -9,6 +9,7 @@ from typing import Any, List, Tuple
 from tf_ascend.cli import remote_jobs
 from tf_ascend.cli.output import add_json_flag, print_json
 from tf_ascend.cli.parser import Parser
+from tf_ascend.options.run_flags import RunFlags, add_run_flags
 from tf_ascend.storage.addresses import local_folder
 from tf_ascend.target import find_target
 from tf_ascend.target.engines import describe_engine, engine_for
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION", parser_class=_Action)
     summary = "write a job's code folder"
     pack = actions.add_parser("pack", help=summary, description=summary, epilog="Words after -- go to the trainer.")
-    pack.add_argument("what", metavar="MODEL|SCRIPT", help="lenet, alexnet, memnet, or the path of your script")
+    pack.add_argument("what", metavar="MODEL|SCRIPT", help="lenet, alexnet, memnet, or your .py or .sh file")
     pack.add_argument("--out", required=True, type=local_folder, metavar="DIR", help="the folder to write")
     pack.add_argument("--project", type=Path, metavar="DIR", help="the folder to take (default: the script's own)")
     pack.add_argument("--include", action="append", default=[], type=Path, metavar="PATH",
@@ -57,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                           help=f"the script's flag for its {side} path, without dashes")
         pack.add_argument(f"--{side}-dir", action="append", default=[], metavar="DIR",
                           help=f"a relative folder that the script has hard-coded for its {side}")
+    add_run_flags(pack)
     add_json_flag(pack)
 
     summary = "run a code folder here as the platform would"
@@ -81,7 +83,8 @@ def _pack(args: argparse.Namespace) -> int:
 
     target = find_target()
     paths = Paths(args.data_flag, args.output_flag, args.data_dir, args.output_dir)
-    packed = pack(args.what, args.out, args.arguments, paths, args.project, args.include)
+    packed = pack(args.what, args.out, args.arguments, paths, args.project, args.include,
+                  RunFlags().updated(args.run_flags))
     if packed.paths and not (packed.paths.data_flags or packed.paths.data_dirs):
         print("warning: the script will not see the job's data. See --data-flag and --data-dir.", file=sys.stderr)
     if packed.paths and not (packed.paths.output_flags or packed.paths.output_dirs):

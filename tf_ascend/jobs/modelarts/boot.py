@@ -1,11 +1,12 @@
 """What a boot file does: one card's training, inside a job, with its log and its status passed on."""
 import contextlib
 import os
+import shutil
 import signal
 import sys
 import time
 from pathlib import Path
-from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import tf_ascend
 from tf_ascend.base.errors import UserError
@@ -13,8 +14,9 @@ from tf_ascend.diagnose.explain import explain_log
 from tf_ascend.jobs import train
 from tf_ascend.jobs.assignment import assign_ranks
 from tf_ascend.jobs.launch import Rank, run_ranks
-from tf_ascend.jobs.modelarts import flags, node, outputs, sigterm
+from tf_ascend.jobs.modelarts import flags, node, outputs, overrides, sigterm
 from tf_ascend.jobs.modelarts.job import Job, running
+from tf_ascend.options.run_flags import RunFlags
 from tf_ascend.storage.addresses import is_remote
 
 _LOG_FOLDER = "job_logs"
@@ -65,11 +67,18 @@ def sort_model_flags(model: str, words: Sequence[str]) -> Tuple[List[str], List[
     return kept, unknown
 
 
-def boot_script(script: Path, arguments: Sequence[str] = (), **mapping: Sequence[str]) -> int:
-    """Runs a user's script from its own folder. `mapping` holds the fields of `Paths`."""
-    paths = Paths(**mapping)
+def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[str, Any]] = None,
+                **mapping: Sequence[str]) -> int:
+    """Runs a user's script from its own folder. `run` has the fields of `RunFlags`, `mapping` those of `Paths`."""
+    paths, packed = Paths(**mapping), RunFlags(**(run or {}))
+    home = Path(sys.argv[0]).resolve().parent  # The project is a folder beside the boot file.
+    root = next((folder for folder in script.parents if folder.parent == home), script.parent)
+    project = outputs.Project(root, script)
+    if packed.load and (home / packed.load).is_file():
+        packed = packed._replace(load=str(home / packed.load))
 
     def start(this: Job, words: List[str]) -> int:
+        run_flags, left = overrides.overridden(packed, words[len(arguments):], flags.declared(project.sources()))
         if (paths.data_flags or paths.data_dirs) and not this.data_path:
             raise UserError(f"{script.name} was packed to read its data from --data_url, which is missing. "
                             "In the console, give the algorithm an input whose parameter is named data_url.")
@@ -82,16 +91,22 @@ def boot_script(script: Path, arguments: Sequence[str] = (), **mapping: Sequence
             _link(script.parent / name, folders[name])
         given = [f"--{name}={this.data_path}/" for name in paths.data_flags]
         given += [f"--{name}={folders[name]}/" for name in paths.output_flags]
-        rank = _rank(this, ["run", script.name, *words, *given])
-        report = Path(os.environ.get("TF_ASCEND_REPORT") or rank.log.with_suffix(".json"))
-        status = _run(rank._replace(cwd=script.parent, report=report))
+        rank = _rank(this, ["run"])
+        ours = overrides.placed(run_flags, this.output_path, this.data_path, rank.assignment.rank).words()
+        if ours:
+            print(f"tf_ascend: running {script.name} with {' '.join(ours)}", file=sys.stderr)
+        kept = rank.log.with_suffix(".json")
+        report = Path(os.environ.get("TF_ASCEND_REPORT") or kept)
+        status = _run(rank._replace(command=[*rank.command, *ours, script.name, *arguments, *left, *given],
+                                    cwd=script.parent, report=report))
+        if report != kept and report.is_file():
+            with contextlib.suppress(OSError):  # The status must get through.
+                shutil.copyfile(report, kept)
         if status:  # For a model, `train` does this itself.
             _explain(rank.log, status)
         return status
 
-    home = Path(sys.argv[0]).resolve().parent  # The project is a folder beside the boot file.
-    root = next((folder for folder in script.parents if folder.parent == home), script.parent)
-    return _boot(start, arguments, outputs.Project(root, script))
+    return _boot(start, arguments, project)
 
 
 def _output_folders(root: Path, names: Sequence[str]) -> Dict[str, Path]:

@@ -10,16 +10,19 @@ import tf_ascend
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import read_bytes, walk
 from tf_ascend.jobs import train
+from tf_ascend.jobs.modelarts import overrides
 from tf_ascend.jobs.modelarts.boot import Paths, sort_model_flags
 from tf_ascend.jobs.modelarts.pack import requirements
 from tf_ascend.jobs.modelarts.pack.folder import BOOT_FILE, FIRST_LINE, Content, Written, write_folder
 from tf_ascend.jobs.modelarts.pack.project import CACHES, select
 from tf_ascend.jobs.modelarts.pack.requirements import Requirements
+from tf_ascend.options.run_flags import RunFlags
 
 __all__ = ["BOOT_FILE", "Packed", "pack"]
 
 _PROJECT = "project"  # A folder of its own, since the user's script may be named train_npu.py too.
 _LIBRARY = "tf_ascend.zip"  # As loose files, it would use a third of the entries that the platform allows.
+_REFERENCE = "reference.h5"
 _PACKAGE = Path(tf_ascend.__file__).resolve().parent
 _BOOT = FIRST_LINE + f"""import sys
 import tempfile
@@ -48,11 +51,13 @@ class Packed(NamedTuple):
 
 
 def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: Optional[Path] = None,
-         included: Sequence[Path] = ()) -> Packed:
+         included: Sequence[Path] = (), run: Optional[RunFlags] = None) -> Packed:
     """Writes the code folder for a model's name or a script's path. An earlier one at `out` is brought up to date."""
-    out = out.resolve()
+    out, run = out.resolve(), run or RunFlags()
     if what not in train.MODELS:
-        return _pack_script(what, out, arguments, paths, project, included)
+        return _pack_script(what, out, arguments, paths, project, included, run)
+    if run.words():
+        raise UserError(f"{run.words()[0]} is for scripts. Give {what} its own flags after --, such as --train_steps.")
     if project or included or any(paths):
         raise UserError(f"{what} takes its paths by itself. --project, --include and the path flags are for scripts.")
     unknown = sort_model_flags(what, arguments)[1]
@@ -64,10 +69,10 @@ def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: 
 
 
 def _pack_script(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: Optional[Path],
-                 included: Sequence[Path]) -> Packed:
+                 included: Sequence[Path], run: RunFlags) -> Packed:
     script = Path(os.path.abspath(what))
-    if not script.is_file() or script.suffix.lower() != ".py":
-        raise UserError(f"{what} is neither a Python script nor one of {', '.join(train.MODELS)}. Check the name.")
+    if not script.is_file() or script.suffix.lower() not in (".py", ".sh"):
+        raise UserError(f"{what} is neither a .py or .sh file nor one of {', '.join(train.MODELS)}. Check the name.")
     script = script.parent.resolve() / script.name
     root = (project or script.parent).resolve()
     paths = _completed(paths, script)
@@ -79,9 +84,27 @@ def _pack_script(what: str, out: Path, arguments: Sequence[str], paths: Paths, p
     chosen.files.pop(requirements.FILE, None)
     files.update((f"{_PROJECT}/{name}", path) for name, path in chosen.files.items())
     files[_LIBRARY] = _zip_library(out, with_models=False)
-    mapping = "".join(f", {key}={list(value)!a}" for key, value in paths._asdict().items() if value)
+    run = _with_reference(run, files)
+    given = {name: value for name, value in run._asdict().items() if value}
+    mapping = f", run={given!a}" * bool(given) + "".join(
+        f", {key}={list(value)!a}" for key, value in paths._asdict().items() if value)
     call = f"boot_script(HERE / {f'{_PROJECT}/{name}'!a}, {list(arguments)!a}{mapping})"
     return Packed(out, _write(out, files, call, needs), chosen.left_out, needs, paths)
+
+
+def _with_reference(run: RunFlags, files: Dict[str, Content]) -> RunFlags:
+    """Adds the dump that --load names to `files`, unless it is there, and returns the flags as the job needs them."""
+    if run.dump:
+        overrides.check_dump(run.dump)
+    if not run.load:
+        return run
+    path = Path(run.load).expanduser().resolve()
+    if not path.is_file():
+        raise UserError(f"there is no reference dump {run.load}. Write it first, with `tf-ascend run --dump`. For one "
+                        "that lies in the job's data, give --load to the job instead.")
+    name = next((name for name, content in files.items() if content == path), _REFERENCE)
+    files[name] = path
+    return run._replace(load=name)
 
 
 def _write(out: Path, files: Dict[str, Content], call: str, needs: Requirements) -> Written:

@@ -12,6 +12,8 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import read_bytes
 
 _IMPORT_ERRORS = re.compile(r"'(ImportError|ModuleNotFoundError|Exception|BaseException)'")
+_IN_SHELL = re.compile(rb"([\w-]+\.(?:py|sh))\b")
+_IN_STRING = re.compile(rb"""["'][^"'\n#]*?""" + _IN_SHELL.pattern)
 
 
 class Imports(NamedTuple):
@@ -20,21 +22,24 @@ class Imports(NamedTuple):
 
 
 def find_imports(script: str, files: Mapping[str, Path]) -> Imports:
-    """Follows the imports of `script`, which is a key of `files`, and the scripts that it names in a string."""
+    """Follows the imports of `script`, which is a key of `files`, and the .py and .sh files that it names."""
     found = Imports({}, [])
-    sources = [name for name in files if name.lower().endswith(".py")]
-    reached = [script]
+    sources = [name for name in files if name.lower().endswith((".py", ".sh"))]
+    reached, tops = [script], [posixpath.dirname(script), ""]
     for name in reached:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 data = read_bytes(files[name], limit_mb=16)
-                imports = list(_imports(ast.parse(data)))
+                is_shell = name.lower().endswith(".sh")
+                imports = [] if is_shell else list(_imports(ast.parse(data)))
         except (SyntaxError, ValueError, RecursionError, MemoryError, UserError):
             found.unread.append(name)
             continue
-        started = {word.decode("ascii") for word in re.findall(rb"""["'][^"'\n#]*?([\w-]+\.py)\b""", data)}
+        text = re.sub(rb"(?m)(^|\s)#.*", b"", data) if is_shell else data
+        started = {word.decode("ascii") for word in (_IN_SHELL if is_shell else _IN_STRING).findall(text)}
         following = [source for source in sources if posixpath.basename(source) in started]
+        tops += [posixpath.dirname(source) for source in following]
         for module, level, line in imports:
             top = module.partition(".")[0]
             if level:
@@ -42,7 +47,7 @@ def find_imports(script: str, files: Mapping[str, Path]) -> Imports:
             elif _is_standard(top):
                 continue
             else:
-                homes = _homes(top, files, [posixpath.dirname(script), ""])
+                homes = _homes(top, files, tops)
             if not homes:
                 found.modules.setdefault(top, f"{name}:{line}")
             for home in homes:
