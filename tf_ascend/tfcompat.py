@@ -51,6 +51,10 @@ def dims(tensor: tf.Tensor) -> Optional[Tuple[Optional[int], ...]]:
     return None if is_unknown else tuple([None if size < 0 else size for size in sizes])
 
 
+def is_stateful(op_type: str) -> bool:
+    return tf.Graph()._get_op_def(op_type).is_stateful
+
+
 def op_id(op: tf.Operation) -> int:
     """Returns a number that grows with each op of a graph, as `Graph.version` does."""
     return op._id

@@ -89,6 +89,42 @@ def test_a_sum_that_cancels_is_noise_unless_it_is_scaled(a, b):
         assert compare(a, write(b, op("x", VALUES), op("sum", values, "x", type="BiasAddGrad")))["status"] == status
 
 
+NOISY = np.random.RandomState(0).normal(1, 0.004, (2, 64, 64)).astype(np.float32)
+
+
+@pytest.mark.parametrize("op_type, fault, status", [
+    ("Identity", 1, 0), ("MatMul", 1, 0), ("Identity", 1.03, 1), ("MatMul", 1.03, 1), ("Softmax", 0.97, 1),
+    ("Reshape", 1 + 8 * (NOISY[1] - 1), 1),
+])
+def test_a_small_fault_does_not_hide_behind_noise(a, b, op_type, fault, status):
+    x = np.resize(VALUES, (64, 64))
+    for path, middle, last in ((a, x, x), (b, x * NOISY[0], x * NOISY[0] * fault)):
+        write(path, op("x", x), op("middle", middle, "x"), op("last", last, "middle", type=op_type))
+    result = compare(a, b)
+    assert (result["status"], culprit(result)) == (status, "last" if status else None)
+
+
+@pytest.mark.parametrize("wrong, named", [(1, None), (40, "last"), (64, "last")])
+def test_noise_excuses_only_a_few_wrong_indices(a, b, wrong, named):
+    indices = np.arange(64) % 7
+    for path, middle, last in ((a, NOISY[0], indices), (b, NOISY[0] * NOISY[1], indices + (np.arange(64) < wrong))):
+        write(path, op("x", NOISY[0]), op("middle", middle, "x"), op("last", last, "middle", type="ArgMax"))
+    assert culprit(compare(a, b)) == named
+
+
+@pytest.mark.parametrize("rate, factor, words", [
+    (1e-4, -1, "B is -1 times A"), (1e-3, 0, "B is all zero"), (1e-3, 1.05, "B is 1.05 times A"),
+    (1e-3, 1.001, None), (1e-7, 1.4, None),  # The last is below what float32 can tell.
+])
+def test_an_update_is_judged_by_its_change(a, b, rate, factor, words):
+    for path, change in ((a, rate), (b, rate * factor)):
+        write(path, op("w", VALUES, kind="variable"), op("g", VALUES[::-1]),
+              op("update", VALUES - change * VALUES[::-1], "w", "g", type="ApplyGradientDescent"))
+    result = compare(a, b)
+    assert culprit(result) == (words and "update")
+    assert not words or words in result["findings"][0]["message"]
+
+
 def test_what_one_side_lacks_is_listed_and_seen_through(a, b):
     write(b, op("x", VALUES), op("extra", VALUES * 2, "x"), op("last", VALUES * 2, "extra"))
     write(b, op("x", VALUES), step=1, append=True)

@@ -81,7 +81,7 @@ def flow(x):
 
 
 @pytest.mark.parametrize("imported", [False, True])
-def test_what_lies_in_cond_and_while_loop_is_listed(tmp_path, graph, imported):
+def test_the_branch_that_ran_is_recorded_and_a_loop_is_listed(tmp_path, graph, imported):
     flow(tf.placeholder(tf.float32, [2], name="x"))
     with tf.Session(graph=tf.Graph() if imported else graph) as sess, dumping(tmp_path / "a.h5"):
         if imported:
@@ -89,19 +89,21 @@ def test_what_lies_in_cond_and_while_loop_is_listed(tmp_path, graph, imported):
         assert sess.run("after:0", {"x:0": [1, 2]}).tolist() == [18, 27]
     ((tensors, skipped),) = contents(tmp_path / "a.h5")
     assert tensors["cond/Merge:0"].tolist() == [9, 18] and "after:0" in tensors
-    assert skipped["cond/sub:0"] == skipped["cond/cond/while/mul:0"] == "inside cond or while_loop"
+    assert tensors["cond/cond/while/Exit:0"].tolist() == [9, 18] and not tensors["cond/Greater:0"]
+    assert skipped["cond/cond/while/mul:0"] == "inside cond or while_loop"
+    assert "cond/sub:0" not in {*tensors, *skipped}
 
 
-def test_a_draw_inside_cond_blames_no_op(tmp_path):
+def test_a_draw_inside_cond_is_recorded_and_loaded(tmp_path):
     x = tf.placeholder(tf.float32, [100])
     y = tf.cond(x[0] > 0, lambda: tf.nn.dropout(x, rate=0.5, seed=1), lambda: x)
+    results = []
     with tf.Session() as sess:
         for path, load in (("a.h5", None), ("b.h5", tmp_path / "a.h5")):
             with dumping(tmp_path / path, load):
-                sess.run(y, {x: np.ones(100)})
-    result = compare(tmp_path / "a.h5", tmp_path / "b.h5")
-    assert (result["status"], culprit(result)) == (1, None)
-    assert "RandomUniform" in result["findings"][0]["message"]
+                results.append(sess.run(y, {x: np.ones(100)}).tolist())
+    assert results[0] == results[1] == contents(tmp_path / "a.h5")[0][0]["cond/dropout/mul_1:0"].tolist()
+    assert compare(tmp_path / "a.h5", tmp_path / "b.h5")["status"] == 0
 
 
 def differing_runs(tmp_path, fetches, x):
@@ -148,8 +150,8 @@ def test_only_runs_that_compute_in_this_thread_are_steps(tmp_path):
         other.start()
         other.join()
         assert sess.run({"y": y, "words": words}, {words: "5"})["y"] == 15
-    ((tensors, skipped),) = contents(tmp_path / "a.h5")
-    assert tensors["mul:0"] == 15 and "strings" in skipped["words:0"]
+    ((tensors, _),) = contents(tmp_path / "a.h5")
+    assert (tensors["mul:0"], tensors["words:0"]) == (15, b"5")
 
 
 def test_a_reference_of_another_model_is_refused(tmp_path):
@@ -221,3 +223,27 @@ def test_a_step_that_never_comes_is_an_error(tmp_path):
     (tmp_path / "bad.h5").write_text("")
     with pytest.raises(UserError, match="not an HDF5 file"), dumping_step(tmp_path / "a.h5", tmp_path / "bad.h5"):
         pytest.fail("the script must not start")
+
+
+@pytest.mark.parametrize("by_itself", [True, False])
+def test_a_device_loop_is_turned_off_or_refused(tmp_path, by_itself):
+    from tf_ascend.precision.tf_dumper import dumping_step
+
+    def script():
+        batches = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors([1.0, 2.0]).repeat())
+        loss = tf.reduce_sum(tf.Variable([1.0, 1.0]) * batches.get_next())
+        step = tf.train.GradientDescentOptimizer(0.5).minimize(loss)
+        with tf_ascend.Session(iterations_per_loop=4) as sess:
+            sess.run([tf.global_variables_initializer(), batches.initializer])
+            loop = tf_ascend.device_loop(sess, step)
+            with dumping(tmp_path / "a.h5", enabled=not by_itself):
+                sess.run(loop)
+
+    if by_itself:
+        with dumping_step(tmp_path / "a.h5"):
+            script()
+        [(tensors, _)] = contents(tmp_path / "a.h5")
+        assert tensors["GradientDescent/update_Variable/ApplyGradientDescent:0"].tolist() == [0.5, 0]
+    else:
+        with pytest.raises(UserError, match="iterations_per_loop=1"):
+            script()

@@ -1,3 +1,4 @@
+import contextlib
 import random
 import re
 
@@ -11,6 +12,7 @@ from tf_ascend.torch import dumper
 
 torch = pytest.importorskip("torch")
 resnet = pytest.importorskip("tests.precision.resnet")
+dispatch = pytest.importorskip("torch.utils._python_dispatch")
 nn = torch.nn
 
 
@@ -170,6 +172,53 @@ def test_views_scratch_space_and_odd_types_raise_no_false_alarm(tmp_path, load):
     result = compare(a, b)
     assert (result["status"], set(result["codes"])) == (0, {"not-compared"}), result["findings"]
     assert losses[0] == losses[1]
+
+
+class LikeNpu(dispatch.TorchDispatchMode):
+    """Keeps other things between forward and backward than a CPU does, as the A2 and A3 do."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        aten = torch.ops.aten
+        if func is aten.native_batch_norm_backward.default:
+            args = (*args[:6], (args[6] + args[8]).rsqrt(), *args[7:])
+        if func is aten.max_pool2d_with_indices_backward.default:
+            args = (*args[:7], args[7].long().view(args[0].shape) + 1)
+        result = func(*args, **(kwargs or {}))
+        if func is aten.native_batch_norm.default:
+            return (*result[:2], result[2] ** -2 - args[7])
+        if func is aten.max_pool2d_with_indices.default:
+            return result[0], (result[1] - 1).to(torch.int8).flatten()
+        return result
+
+
+def test_what_is_private_to_a_device_is_neither_compared_nor_replayed(tmp_path):
+    def gradient(device, **mode):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.MaxPool2d(2), nn.Tanh())
+        x = torch.randn(4, 2, 6, 6)
+        with device, dumper(**mode) as dump:
+            model(x).square().mean().backward()
+        assert dump.unmatched == 0
+        return model[0].weight.grad
+
+    a, b = tmp_path / "a.h5", tmp_path / "b.h5"
+    true = gradient(contextlib.nullcontext(), use_dump=True, dump_path=a)
+    assert torch.allclose(true, gradient(LikeNpu(), use_load=True, load_file_path=a, dump_path=b), atol=1e-6)
+    result = compare(a, b)
+    assert result["status"] == 0 and "1/native_batch_norm:3" in [row["tensor"] for row in result["tensors"]]
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("rate, named", [(1e-3, False), (1.1e-3, True)])
+def test_a_step_of_the_wrong_size_is_named(tmp_path, rate, named, foreach):
+    for path, lr in (("a.h5", 1e-3), ("b.h5", rate)):
+        torch.manual_seed(0)
+        model, x = nn.Linear(8, 8), torch.randn(4, 8)
+        optimizer = torch.optim.SGD(model.parameters(), lr, foreach=foreach)
+        with dumper(use_dump=True, dump_path=tmp_path / path):
+            model(x).square().mean().backward()
+            optimizer.step()
+    assert ("add_" in (culprit(compare(tmp_path / "a.h5", tmp_path / "b.h5")) or "")) == named
 
 
 def test_filters_keep_only_the_chosen_ops_with_their_inputs(reference, tmp_path):

@@ -1,13 +1,33 @@
 """Walking two dumps side by side, from their inputs to their last op."""
 import itertools
+import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+import numpy as np
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.precision import legacy, verdicts
 from tf_ascend.precision.metrics import Metrics, measure
-from tf_ascend.precision.model import COMPUTED, CONSTANT, INPUT, NOT_NUMBERS, RANDOM, Dump, Op, Step, Tensor
+from tf_ascend.precision.model import (
+    COMPUTED,
+    CONSTANT,
+    FIXED_DRAWS,
+    INPUT,
+    NOT_NUMBERS,
+    RANDOM,
+    UPDATES,
+    VARIABLE,
+    Dump,
+    Op,
+    Step,
+    Tensor,
+    last_updates,
+)
 from tf_ascend.precision.order import inputs_first
 from tf_ascend.precision.verdicts import AGREES, DIFFERS, DIVERGES, Input, Output
+
+_IN_PLACE = re.compile(r"(_foreach_)?(add|sub|addcdiv|addcmul|lerp)_")  # How PyTorch's optimizers move a weight.
+_MAY_UPDATE = re.compile(r"(Ref)?(Switch|Enter)|If|Case|While|StatefulPartitionedCall")  # Out of a dump's sight.
 
 
 class Row(NamedTuple):
@@ -22,6 +42,7 @@ class Row(NamedTuple):
     metrics: Optional[Metrics]
     verdict: str
     unchecked: List[str]  # The op's inputs that could not be compared.
+    change: Optional[Metrics] = None  # Of the change that an update made, by which it is judged.
 
 
 class Remark(NamedTuple):
@@ -46,7 +67,8 @@ class Comparison:
         self._pairs: Dict[int, Tuple[Step, Step]] = {}
         for number in sorted(a.steps.keys() & b.steps.keys()):
             first, second = a.steps[number], b.steps[number]
-            self._pairs[number] = first, legacy.renumbered(second, first) if a.framework == legacy.FRAMEWORK else second
+            rename = legacy.renumbered if a.framework == legacy.FRAMEWORK else _with_updates_paired
+            self._pairs[number] = first, rename(second, first)
             _Walk(self, *self._pairs[number]).run()
         if not self._pairs:
             raise UserError(f"the dumps have nothing in common: {a.path} has steps {sorted(a.steps)}, and {b.path} "
@@ -71,6 +93,21 @@ class Comparison:
     def tensors(self, row: Row) -> Tuple[Tensor, Tensor]:
         a, b = self._pairs[row.step]
         return a.tensors[row.name_a](), b.tensors[row.name]()
+
+
+def _with_updates_paired(step: Step, like: Step) -> Step:
+    """Lets updates meet by their variable, since a port may wrap the optimizer. A missing one changes nothing."""
+    ours, ops, tensors, stands_for = last_updates(step), list(step.ops), dict(step.tensors), dict(step.stands_for)
+    variables = {name for op in step.ops if op.kind == VARIABLE for name in op.outputs}
+    unclear = {name for op in step.ops if UPDATES.fullmatch(op.type) for name in op.inputs[:1]}
+    unclear.update(name for op in step.ops if _MAY_UPDATE.fullmatch(op.type) for name in op.inputs)
+    for variable, update in last_updates(like).items():
+        if variable in ours:
+            stands_for[ours[variable].outputs[0]] = update.outputs[0]
+        elif variable in variables and variable in tensors and variable not in unclear:
+            ops.append(update._replace(inputs=[variable], replayed=False))
+            tensors[update.outputs[0]] = tensors[variable]
+    return step._replace(ops=ops, tensors=tensors, stands_for=stands_for)
 
 
 class _Walk:
@@ -117,7 +154,9 @@ class _Walk:
         upstream = [] if op.replayed else [self._upstream(source) for source in op.inputs]
         inputs = [verdicts.passed_on([self._compared[t] for t in names if t in self._compared]) for names in upstream]
         hidden = (self._makers.get(t) for names in upstream for t in names if t not in self._compared)
-        draw = next((maker.name for maker in hidden if maker and maker.kind == RANDOM), None)
+        draw = next((maker.name for maker in hidden if maker and maker.kind == RANDOM and not all(
+            step.skipped.get(maker.outputs[0]) == FIXED_DRAWS for step in (self._a, self._b))), None)
+        change = None
         metrics = measure(a.blocks(), b.blocks()) if a.shape == b.shape else None
         if metrics:
             # The old layout does not say which output an input is. The very same error does.
@@ -125,6 +164,10 @@ class _Walk:
             if op.kind == INPUT and metrics.distance and fingerprint in self._by_error:
                 op, inputs = op._replace(kind=COMPUTED), [self._by_error[fingerprint]]
             verdict, seen = self._judge(op, inputs, Output(metrics, a.shape, "f" not in a.dtype.kind + b.dtype.kind))
+            moved = self._change(op, name, a, b) if metrics.distance and verdict != DIFFERS else None
+            if moved and not metrics.unequal_specials:
+                change, (verdict, of_change) = moved.metrics, self._judge(op, inputs, moved)
+                seen = seen._replace(differs=of_change.differs)
             if op.kind == COMPUTED:
                 self._by_error[fingerprint] = seen
         else:
@@ -136,7 +179,29 @@ class _Walk:
         unchecked = [] if op.replayed else [source for source in op.inputs if source not in self._compared]
         # A constant is part of the op that reads it, so that op gets the blame.
         self._compared[name] = Input() if op.kind == CONSTANT and seen.differs else seen
-        self._result.rows.append(Row(self._a.number, name, op, name_a, a.shape, b.shape, metrics, verdict, unchecked))
+        self._result.rows.append(
+            Row(self._a.number, name, op, name_a, a.shape, b.shape, metrics, verdict, unchecked, change))
+
+    def _change(self, op: Op, name: str, a: Tensor, b: Tensor) -> Optional[Output]:
+        """What an update of a weight changed on each side. The weight itself would agree even if it moved backwards."""
+        def moved(op: Op, name: str) -> Optional[str]:
+            place = op.outputs.index(name)
+            is_update = UPDATES.fullmatch(op.type) or op.type.endswith("_")
+            return op.inputs[place] if is_update and place < len(op.inputs) else None
+
+        old = weight = moved(op, name) if UPDATES.fullmatch(op.type) or _IN_PLACE.fullmatch(op.type) else None
+        while weight in self._makers and self._makers[weight].kind != VARIABLE:
+            weight = moved(self._makers[weight], weight)
+        if weight not in self._makers or old not in self._a.tensors or a.dtype.kind != "f":
+            return None
+        old_a = self._a.tensors[old]()
+        old_b = old_a if op.replayed or old not in self._b.tensors else self._b.tensors[old]()
+        if not a.shape == old_a.shape == old_b.shape:
+            return None
+        changes = [(np.subtract(new, was, dtype=np.float64) for new, was in zip(*pair))
+                   for pair in ((a.blocks(), old_a.blocks()), (b.blocks(), old_b.blocks()))]
+        peak = measure(*itertools.tee(a.blocks())).peak_a
+        return Output(measure(*changes), a.shape, False, 2 * peak * max(np.finfo(t.dtype).eps for t in (a, b)))
 
     def _judge(self, op: Op, inputs: List[Input], output: Output) -> Tuple[str, Input]:
         verdict = verdicts.judge(op, inputs, output, self._result.tolerance)

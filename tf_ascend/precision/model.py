@@ -1,5 +1,6 @@
 """What a dump holds, whichever framework or layout it came from."""
 import contextlib
+import re
 from typing import Any, Dict, Iterator, List, NamedTuple, Tuple
 
 import numpy as np
@@ -15,9 +16,15 @@ SOURCES = (VARIABLE, INPUT, RANDOM)
 # Why a tensor was skipped.
 FILTERED = "left out by the name filters"
 IN_CONTROL_FLOW = "inside cond or while_loop"
+FIXED_DRAWS = "drawn inside a loop or a function, where every dump takes the same numbers"
+OTHER_INPUTS = "computed from other inputs than the reference's, and not replayed"
 NOT_NUMBERS = "strings, handles or other values that are not plain real numbers"
 SCRATCH = "a kernel's scratch space"
 OVER_LIMIT = "over the size limit"
+
+UPDATES = re.compile(r".*(Apply|Assign|Scatter).*")  # The TensorFlow ops that change a variable that they take first.
+
+HEX = b"hex"  # How strings are stored, since those of HDF5 end at a zero byte.
 
 _BLOCK = 2**21  # Elements read at a time.
 
@@ -62,7 +69,10 @@ class Tensor:
 
     def read(self, index: Any = ()) -> np.ndarray:
         with reading(self._path):
-            return np.asarray(self._dataset[index])
+            values = np.asarray(self._dataset[index])
+            if self._dataset.attrs.get("encoding") == HEX:
+                return np.array([bytes.fromhex(text.decode()) for text in values.flat], object).reshape(values.shape)
+            return values
 
     def blocks(self) -> Iterator[np.ndarray]:
         """The elements in order, as flat arrays of bounded size. Tensors of one shape are cut alike."""
@@ -104,6 +114,13 @@ class Dump(NamedTuple):
 
     def __str__(self) -> str:
         return "{path} ({framework}, back end {backend}, steps {steps})".format(**self.describe())
+
+
+def last_updates(step: Step) -> Dict[str, Op]:
+    """Returns, by a variable's tensor, the op under whose name the step holds the variable's new value."""
+    variables = {name for op in step.ops if op.kind == VARIABLE for name in op.outputs}
+    return {op.inputs[0]: op for op in step.ops if UPDATES.fullmatch(op.type)
+            and variables.intersection(op.inputs[:1]) and any(name in step.tensors for name in op.outputs[:1])}
 
 
 def some(names: List[str], shown: int = 3) -> str:

@@ -5,10 +5,10 @@ import math
 from collections import Counter, defaultdict
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from tf_ascend.findings import Finding, finding
+from tf_ascend.findings import NOTE, Finding, finding
 from tf_ascend.precision.comparison import Comparison, Row
 from tf_ascend.precision.metrics import Metrics, Specials
-from tf_ascend.precision.model import COMPUTED, CONSTANT, OVER_LIMIT, some
+from tf_ascend.precision.model import COMPUTED, CONSTANT, OVER_LIMIT, SCRATCH, some
 from tf_ascend.precision.verdicts import DIFFERS, DIVERGES, ROUNDING
 
 METRICS = ("cosine", "max_abs_error", "max_rel_error", "relative_euclidean", "one_thousandth_ratio",
@@ -117,9 +117,12 @@ def _differences(comparison: Comparison) -> Iterator[Finding]:
 
 
 def _how(row: Row) -> str:
-    metrics = row.metrics
-    if metrics is None:
+    if row.metrics is None:
         return f"the shape is {list(row.shape_a)} in A and {list(row.shape_b)} in B"
+    return f"in the change that it makes, {_difference(row.change)}" if row.change else _difference(row.metrics)
+
+
+def _difference(metrics: Metrics) -> str:
     if metrics.specials_a != metrics.specials_b or metrics.unequal_specials:
         a, b = ("{} NaN, {} inf and {} at 65504".format(*side) for side in (metrics.specials_a, metrics.specials_b))
         return f"A has {a}; B has {b}"
@@ -137,11 +140,13 @@ def _gaps(comparison: Comparison) -> Iterator[Finding]:
         steps = [f"step {number}" for number in dump.steps if number not in other.steps]
         names = steps + list(dict.fromkeys(remark.tensor for remark in remarks))
         if names:
-            yield finding("one-sided", f"only {dump.path} has {some(names)}.")
+            # What a port adds, such as a loss scale, is judged by the ops behind it.
+            is_added = not steps and dump is b and not comparison.only_in_a
+            yield finding("one-sided", f"only {dump.path} has {some(names)}.", severity=NOTE if is_added else None)
     by_reason: Dict[str, Dict[str, None]] = defaultdict(dict)
     for remark in comparison.not_compared:
         by_reason[remark.reason][remark.tensor] = None
-    lines = {reason: f"{reason}: {some([*tensors])}." for reason, tensors in by_reason.items()}
+    lines = {reason: f"{reason}: {some([*tensors])}." for reason, tensors in by_reason.items() if reason != SCRATCH}
     if OVER_LIMIT in lines:
         yield finding("dump-incomplete", lines.pop(OVER_LIMIT))
     if lines:

@@ -2,6 +2,7 @@
 import hashlib
 import math
 import os
+import re
 from collections import Counter, defaultdict, deque
 from typing import Any, Callable, Deque, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
@@ -11,7 +12,18 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_flatten
 
-from tf_ascend.precision.model import COMPUTED, FILTERED, INPUT, NOT_NUMBERS, RANDOM, SCRATCH, VARIABLE, Op, Step
+from tf_ascend.precision.model import (
+    COMPUTED,
+    FILTERED,
+    INPUT,
+    NOT_NUMBERS,
+    OTHER_INPUTS,
+    RANDOM,
+    SCRATCH,
+    VARIABLE,
+    Op,
+    Step,
+)
 from tf_ascend.precision.torch_scopes import Scopes
 from tf_ascend.precision.writer import StepWriter
 
@@ -19,7 +31,13 @@ _UNMATCHED = " (unmatched)"
 _NO_WORK = {"alias", "detach", "lift_fresh", "record_stream", "resize_", "set_"}
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 _OVERWRITERS = {"copy_", "fill_", "zero_"}
-_SCRATCH_OUTPUTS = {"cudnn_batch_norm": (3,), "_cudnn_rnn": (3, 4), "mkldnn_rnn_layer": (3,), "_ctc_loss": (1,)}
+# Outputs that only the same device's backward op can read. An NPU saves a batch norm's variance, not 1 / deviation.
+_PRIVATE_OUTPUTS = (
+    (re.compile(r"_?(native|cudnn|miopen)?_?batch_norm(_legit.*|_with_update|_no_update)?"), (1, 2, 3)),
+    (re.compile(r".*max_pool\dd(_with_indices)?"), (1,)),
+    (re.compile(r"_npu_dropout|_ctc_loss"), (1,)),
+    (re.compile(r"_cudnn_rnn|mkldnn_rnn_layer"), (3, 4)),
+)
 _PLACEMENT = {"device", "dtype", "generator", "layout", "memory_format", "non_blocking", "pin_memory"}
 
 
@@ -49,6 +67,8 @@ class Recorder(TorchDispatchMode):
         self._counts: Dict[str, int] = Counter()
         self._sources: Set[str] = set()
         self._stand_ins: Set[str] = set()
+        self._private: Dict[str, torch.Size] = {}  # Neither compared nor replayed. With the shape on a CPU.
+        self._foreign: Set[str] = set()  # Made from draws that the reference does not have.
         self._known: Dict[StorageWeakRef, Dict[Any, _Known]] = defaultdict(dict)
         self._records: Dict[str, Deque[Op]] = defaultdict(deque)
         self._recorded_sources: Dict[str, Op] = {}
@@ -77,14 +97,15 @@ class Recorder(TorchDispatchMode):
 
         with _disable_current_modes():
             call = _sort_arguments(func, args, kwargs)
-            signature = _signature(prefix + op_type, call)
+            signature = f"{prefix}{op_type} {[*map(self._shape, call.reads)]} {call.plain}"
             scalars = {key: v for key, v in call.plain.items() if isinstance(v, float) and math.isfinite(v)}
             op = Op(name, op_type, RANDOM if call.random else COMPUTED, [], [], backward, False, scalars, signature)
             op = self._before(op, call.reads)
         result = func(*args, **kwargs)
         with _disable_current_modes():
             returned = tree_flatten(result)[0]
-            self._after(op, returned + [t for t in call.writes if not any(t is value for value in returned)])
+            written = [tensor for tensor in call.writes if not any(tensor is value for value in returned)]
+            self._after(op, returned + written, len(returned))
         return result
 
     def pair_leftovers(self) -> None:
@@ -93,6 +114,13 @@ class Recorder(TorchDispatchMode):
         for op in self._writer.ops:
             twin = unused.get((op.name, _without_plain(op)))
             self._writer.stands_for.update(zip(op.outputs, twin.outputs if twin else ()))
+
+    def _shape(self, tensor: torch.Tensor) -> Any:
+        return "nested" if tensor.is_nested else list(self._private.get(self._private_name(tensor), tensor.shape))
+
+    def _private_name(self, tensor: torch.Tensor) -> str:
+        known = self._views(tensor).get(_layout(tensor)) if _is_plain(tensor) else None
+        return known.name if known and known.name in self._private and self._find(tensor) else ""
 
     def _numbered(self, name: str) -> str:
         self._counts[name] += 1
@@ -109,16 +137,25 @@ class Recorder(TorchDispatchMode):
             op = op._replace(name=op.name + _UNMATCHED)
         return op._replace(inputs=[self._input(t, f"{op.name}:in{i}", op.backward) for i, t in enumerate(tensors)])
 
-    def _after(self, op: Op, results: List[Any]) -> None:
+    def _after(self, op: Op, results: List[Any], returned: int) -> None:
         outputs = []
+        private = next((places for types, places in _PRIVATE_OUTPUTS if types.fullmatch(op.type)), ())
+        is_foreign = self._reference and op.name.endswith(_UNMATCHED) and (
+            op.kind == RANDOM or not self._foreign.isdisjoint(op.inputs))
         for position, result in enumerate(results):
             if not isinstance(result, (torch.Tensor, int, float)):
                 continue
             name, tensor = f"{op.name}:{position}", torch.as_tensor(result, device=getattr(result, "device", "cpu"))
             outputs.append(name)
-            if op.kind == RANDOM:
+            # The running statistics come after what a batch norm returns.
+            is_private = position in private and position < returned
+            if is_private:
+                self._private[name] = results[0].shape if "pool" in op.type else tensor.shape
+            elif op.kind == RANDOM:
                 self._load(tensor, name)
-            self._store(tensor, name, scratch=position in _SCRATCH_OUTPUTS.get(op.type, ()))
+            if is_foreign:
+                self._foreign.add(name)
+            self._store(tensor, name, SCRATCH if is_private else OTHER_INPUTS if is_foreign else "")
             if self._reference and not op.replayed:
                 self._stand_ins.add(name)
         self._writer.ops.append(op._replace(outputs=outputs))
@@ -140,6 +177,8 @@ class Recorder(TorchDispatchMode):
         return op.name
 
     def _replay(self, tensor: torch.Tensor, name: str) -> bool:
+        if self._private_name(tensor):
+            return True
         # What an op without a match has just made is about to be overwritten, so this is the one chance to check it.
         arrived = self._find(tensor) if self._stand_ins else None
         if arrived in self._stand_ins and arrived != name:
@@ -168,7 +207,7 @@ class Recorder(TorchDispatchMode):
         self._writer.ops.append(op)
         self._store(tensor, op.name)
 
-    def _store(self, tensor: torch.Tensor, name: str, scratch: bool = False) -> None:
+    def _store(self, tensor: torch.Tensor, name: str, obstacle: str = "") -> None:
         if not _is_plain(tensor):
             self._writer.skipped[name] = NOT_NUMBERS
             return
@@ -176,8 +215,8 @@ class Recorder(TorchDispatchMode):
             self._writer.backend = tensor.device.type
         values = _values(tensor)
         self._views(tensor)[_layout(tensor)] = _Known(name, _digest(values))
-        if scratch:
-            self._writer.skipped[name] = SCRATCH
+        if obstacle:
+            self._writer.skipped[name] = obstacle
         else:
             self._writer.add(name, values)
 
@@ -207,11 +246,6 @@ def _sort_arguments(func: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> _
         if not tensors and name not in _PLACEMENT and isinstance(value, (int, float, str, list, tuple)):
             call.plain[name] = value
     return call
-
-
-def _signature(name: str, call: _Call) -> str:
-    shapes = ["nested" if tensor.is_nested else list(tensor.shape) for tensor in call.reads]
-    return f"{name} {shapes} {call.plain}"
 
 
 def _without_plain(op: Op) -> str:

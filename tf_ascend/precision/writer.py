@@ -13,7 +13,7 @@ import numpy as np
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import replacing
-from tf_ascend.precision.model import FORMAT, FORMAT_VERSION, OVER_LIMIT, Op
+from tf_ascend.precision.model import FORMAT, FORMAT_VERSION, HEX, OVER_LIMIT, Op
 
 _METADATA_ROOM = 2**16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -35,12 +35,18 @@ class StepWriter:
         self._tensors = self._group.create_group("tensors")
 
     def add(self, name: str, values: np.ndarray) -> None:
+        is_text = values.dtype == object
+        if is_text:
+            texts = [(text.encode() if isinstance(text, str) else bytes(text)).hex() for text in values.flat]
+            values = np.array(texts, "S").reshape(values.shape)
         self.full = self.full or self._file.id.get_filesize() + values.nbytes > self._limit
         if self.full:
             self.skipped[name] = OVER_LIMIT
         else:
             self._reserve(values.nbytes)
-            self._tensors.create_dataset(quote(name, safe=":#() "), data=values)
+            dataset = self._tensors.create_dataset(quote(name, safe=":#() "), data=values)
+            if is_text:
+                dataset.attrs["encoding"] = np.bytes_(HEX)
 
     def finish(self, number: int) -> None:
         index = json.dumps({

@@ -33,6 +33,8 @@ def build_config(config: Any, options: Mapping[str, Any], may_loop: bool = False
     soft_placement = _switch(given, "allow_soft_placement", result.allow_soft_placement or not existing.ours)
     memory_optimization = _switch(
         given, "memory_optimization", existing.ours and rewrites.memory_optimization != rewrites.NO_MEM_OPT)
+    if PROCESS.single_steps and "iterations_per_loop" in {*existing.values, *given}:
+        given["iterations_per_loop"], may_loop = 1, False
     entry = keywords.checked_entry(existing, given, release, may_loop)
     patch.install()
     backend = backends.current(target)

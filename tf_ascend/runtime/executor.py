@@ -60,6 +60,7 @@ class Executor:
         self.planner: Optional[Planner] = None  # None for a session that gets no passes and no stages.
         self.private: Optional[PrivateGraph] = None  # Such a session has one only to rehearse in float16.
         self._has_flag = False
+        self.is_side = False  # A session that we open for our own work is not checked, observed or reported.
         self._watches: Dict[Hashable, Tuple[Optional[Plan], Watch, List[Observer]]] = {}
         self._steps: Dict[Hashable, Step] = {}
         self._seen_functions: Set[str] = set()
@@ -78,6 +79,8 @@ class Executor:
             self.monitor = SessionMonitor(self.backend, self.settings, self._graph, self._audited)
             is_rehearsed = self.monitor.offloads and self.backend.simulates
             precision = simulated_precision(self.settings) if is_rehearsed else None
+            if self.is_side:
+                self.monitor.silence()
             if self.monitor.offloads and self.settings.ours:
                 # With parameter servers, or with in_out_pair, the user has said where the work goes.
                 cuts = not (session.sess_str or self.settings["in_out_pair"] or self.settings["job"] != "localhost")
@@ -177,7 +180,7 @@ class Executor:
         seen_functions = set(self._seen_functions)
         plan = self.plan(request)
         kinds = [kind for kind in (*PROCESS.observers, *OBSERVERS) if kind.applies(self)]
-        if not kinds:
+        if self.is_side or not kinds:
             return plan, []
         nodes = plan.placement.nodes if plan else nodes_of(request.signature)
         if not is_training(nodes):

@@ -53,6 +53,9 @@ class SessionMonitor:
         self._growth: Dict[Any, int] = collections.Counter()
         self._counting = threading.Lock()
 
+    def silence(self) -> None:
+        self.is_reported, self._checks = False, type(self._checks)()
+
     def analyse(self, signature: Signature, plan: Optional[Plan], graph_record: Optional[GraphRecord] = None) -> Watch:
         """Checks a new signature, and starts its record unless that is given. Without a plan it is only counted."""
         if plan is None:

@@ -31,6 +31,7 @@ class Process:
         # Each maps a new session's config, which may be None, to the one to use. `run` and its shims add theirs.
         self.policies: List[Callable[[Any], Any]] = []
         self.audits_all = False  # Under `run`, every session is meant for the NPU.
+        self.single_steps = False  # Under `run --dump`, no config gets a device loop.
         self.interceptors: List[Callable[..., List[Any]]] = []
         self.observers: List[Any] = []  # Subclasses of Observer, beside those that every process has.
         self.implied_precision_mode: Optional[str] = None  # One that a shim has set, as the vendor's code does.
