@@ -7,6 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from tf_ascend import Session, report
 
+tf.disable_v2_behavior()
 points = np.linspace(-1, 1, 100)
 x, y = tf.placeholder(tf.float32, [None]), tf.placeholder(tf.float32, [None])
 slope, offset = tf.Variable(0.0), tf.Variable(0.0)

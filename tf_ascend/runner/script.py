@@ -29,12 +29,13 @@ def prepare(target: str, args: Sequence[str], is_module: bool) -> Callable[[], N
     if target.lower().endswith(".sh") and not os.path.isdir(target):
         command = _shell_command(target, args)
         return lambda: _run_command(command)
+    path = os.path.join(os.getcwd(), target) if sys.version_info >= (3, 9) else target  # As `python` names it.
     if os.path.isdir(target) or zipfile.is_zipfile(target):
-        sys.path[0] = target
+        sys.path[0] = path
         return lambda: _run_module("__main__", alter_argv=False)
     source = _read(target)
     sys.path[0] = os.path.dirname(os.path.realpath(target))
-    return lambda: _run_source(source, target)
+    return lambda: _run_source(source, path)
 
 
 def execute(main: Callable[[], None]) -> None:
