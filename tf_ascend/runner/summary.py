@@ -10,7 +10,7 @@ from tf_ascend.findings.catalogue.chip import MOST_HINTS, SPEED
 from tf_ascend.findings.report import record
 from tf_ascend.runner.speed import describe_training
 from tf_ascend.runtime.process import PROCESS, report
-from tf_ascend.target.installation import backend_name
+from tf_ascend.target.installation import backend_name, is_supported
 
 _MOST_FAULTS = 8
 _REBUILDS = ("ragged-batches", "cache-thrash")
@@ -23,7 +23,8 @@ def sum_up_at_exit() -> None:
     exit_at_once = os._exit
 
     def sum_up(status: int = 0) -> None:
-        if PROCESS.owns_report:
+        version = getattr(sys.modules.get("tensorflow"), "__version__", None)
+        if PROCESS.owns_report and (version is None or is_supported(version)):  # Any other is not watched.
             _notice_eager_execution()
             failed = bool(status) or hasattr(sys, "last_value")
             print(_summary(PROCESS.whole_report(), failed), file=sys.stderr, flush=True)

@@ -18,7 +18,7 @@ class LoopHook(tf.train.SessionRunHook):
     """
 
     def __init__(self, loop: Loop, steps: int, loss: tf.Tensor, scaffold: tf.train.Scaffold,
-                 config: tf.estimator.RunConfig, hooks: Sequence[tf.train.SessionRunHook]) -> None:
+                 config: "tf.estimator.RunConfig", hooks: Sequence[tf.train.SessionRunHook]) -> None:
         self._counter, self._steps, self._loss, self._scaffold = loop.variables[0], steps, loss, scaffold
         self._config, self._hooks = config, hooks
         self._log_every = config.log_step_count_steps
