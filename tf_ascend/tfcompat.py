@@ -46,6 +46,8 @@ def inputs(op: tf.Operation) -> Sequence[tf.Tensor]:
 
 def dims(tensor: tf.Tensor) -> Optional[Tuple[Optional[int], ...]]:
     """Returns the sizes of a tensor, or None if its rank is unknown. Making its TensorShape is slow."""
+    if not hasattr(_c, "TF_GraphGetTensorShapeHelper"):
+        return None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
     with _c_graph(tensor.graph) as graph:
         sizes, is_unknown = _c.TF_GraphGetTensorShapeHelper(graph, tensor._as_tf_output())
     return None if is_unknown else tuple([None if size < 0 else size for size in sizes])

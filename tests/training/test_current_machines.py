@@ -90,10 +90,11 @@ def test_the_scaler_skips_exactly_the_steps_that_overflow(attach, cann, name, in
 
 
 @pytest.mark.parametrize("cann", ["5.0.3", "7.0.0", "9.0.0"])
-def test_a_short_batch_meets_the_scalers_cond_and_is_compiled_per_shape(monkeypatch, cann):
+def test_a_short_batch_under_a_cond_is_compiled_per_shape(monkeypatch, cann):
     monkeypatch.setenv("TF_ASCEND_CANN", cann)
     x = tf.placeholder(tf.float32, [None, 2])
-    loss = tf.reduce_mean(tf.square(tf.matmul(x, tf.Variable(tf.ones([2, 1])))))
+    y = tf.matmul(x, tf.Variable(tf.ones([2, 1])))
+    loss = tf.reduce_mean(tf.square(tf.cond(tf.placeholder_with_default(True, []), lambda: y * 0.5, lambda: y)))
     train = LossScaleOptimizer(tf.train.GradientDescentOptimizer(0.01)).minimize(loss)
     with Session() as sess:
         sess.run(tf.global_variables_initializer())
