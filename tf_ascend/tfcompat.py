@@ -179,6 +179,11 @@ def function_body(function_def: Any) -> Tuple[tf.GraphDef, Dict[str, str]]:
 
 Place = Tuple[Any, str]  # A module or class, and the name of a function in it.
 _KERASES = ("tensorflow.python.keras", "keras", "keras.src")
+# Those of `in_keras` that may load after TensorFlow. `keras` itself will not do: it imports TensorFlow half way.
+KERAS_MODULES = (
+    "keras.optimizers", "keras.engine.saving",  # 2.3
+    "keras.optimizer_v2.optimizer_v2", "keras.saving.saving_utils",  # 2.6
+    "keras.src.optimizers", "keras.src.saving.legacy.saving_utils")  # 2.15
 KERAS_GRADIENTS = "_compute_gradients"  # The method that a tf.keras optimizer's `minimize` calls.
 
 

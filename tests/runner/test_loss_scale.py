@@ -8,6 +8,7 @@ import pytest
 
 SCRIPT = '''
 import json
+import keras  # It imports TensorFlow.
 import numpy as np
 import tensorflow.compat.v1 as tf
 tf.disable_v2_behavior()
@@ -41,7 +42,7 @@ def fit(keras):
     return float(model.get_weights()[0])
 
 sgd = lambda: tf.train.GradientDescentOptimizer(1e7)
-import keras, tf_ascend
+import tf_ascend
 results = {
     "minimize": session(lambda loss, weight: sgd().minimize(loss)),
     "by hand": session(lambda loss, weight: ByHand().apply_gradients(
@@ -63,7 +64,7 @@ def test_every_kind_of_optimizer_is_scaled_and_skips_or_is_refused(tmp_path, mon
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)
-    assert "train.py:44 changes Variable without an optimizer" in results.pop("refusal")
+    assert "train.py:45 changes Variable without an optimizer" in results.pop("refusal")
     assert results == pytest.approx(dict.fromkeys(results, 0.9), rel=1e-3)
     training = json.loads((tmp_path / "r.json").read_text())["training"]
     assert (training["steps"], training["skipped_steps"], training["loss_scale"]) == (10, 5, 2**14)

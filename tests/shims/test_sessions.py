@@ -152,6 +152,7 @@ def test_an_overflow_skips_the_whole_step_and_the_scale_follows_the_vendors_rule
             scales.append(sess.run("loss_scale:0"))
         assert sess.run([weight, tf.train.get_global_step()]) == [-5, 5]
     assert scales == [8, 16, 16, 16, 8, 8, 16]
+    assert [tf_ascend.report()["training"][key] for key in ("skipped_steps", "loss_scale")] == [2, 16]
     assert {"good_steps", "bad_steps"} < {variable.op.name for variable in tf.global_variables()}
 
 

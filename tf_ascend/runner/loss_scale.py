@@ -1,4 +1,5 @@
 """`run --loss-scale`: every gradient of a variable is scaled, and every optimizer skips a step that overflows."""
+import functools
 import sys
 from typing import Any, Iterable, List, Optional
 
@@ -28,7 +29,8 @@ def scale_losses(scale: LossScale) -> None:
     scale_everywhere(choose)
     PROCESS.observers.append(_Supervision)
     _adopt_optimizers()
-    after_import("keras", _adopt_optimizers)
+    for module in tfcompat.KERAS_MODULES:
+        after_import(module, _adopt_optimizers)
 
 
 def _adopt_optimizers() -> None:
@@ -53,9 +55,14 @@ def _gradients(stock: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     has_manager = vars(optimizer).get("_is_loss_scale", vars(optimizer).get("_loss_scale_manager"))  # NPUOptimizer.
     if not (NAME.search(name) or has_manager):
         return stock(optimizer, *args, **kwargs)
-    print(f"tf_ascend: the script's {name} scales its loss, so --loss-scale leaves that one alone.", file=sys.stderr)
+    _stand_back(name)
     with scaling(None):
         return stock(optimizer, *args, **kwargs)
+
+
+@functools.lru_cache(maxsize=None)
+def _stand_back(name: str) -> None:
+    print(f"tf_ascend: the script's {name} scales its loss, so --loss-scale leaves that one alone.", file=sys.stderr)
 
 
 def _apply_gradients(stock: Any, optimizer: Any, grads_and_vars: Iterable[Any], *args: Any, **kwargs: Any) -> Any:

@@ -33,7 +33,8 @@ def extend(optimizer: Any, mixin: type, **settings: Any) -> Any:
 def watch_files() -> None:
     """From now on, a model is saved and loaded with its optimizer's wrappers. No other model is affected."""
     _patch_loaded()
-    after_import("keras", _patch_loaded)
+    for module in tfcompat.KERAS_MODULES:
+        after_import(module, _patch_loaded)
 
 
 def _patch_loaded() -> None:

@@ -40,7 +40,7 @@ def _bulk_restore(stock: Any, builder: Any, filename: tf.Tensor, saveables: List
 
 
 def _restore(stock: Any, saver: tf.train.Saver, sess: Any, save_path: Any) -> None:
-    optional = _optional_in(sess.graph) if sess else []
+    optional = _optional_in(sess.graph) if sess and not isinstance(sess, _Restoring) else []
     stock(saver, _Restoring(sess, optional) if optional else sess, save_path)
 
 
