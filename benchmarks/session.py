@@ -14,6 +14,7 @@ from tensorflow.python.client.session import BaseSession
 
 import tf_ascend
 from models.lenet.network import lenet
+from tf_ascend.runtime.process import PROCESS
 
 
 class StockSession(tf.Session):
@@ -43,8 +44,9 @@ def contenders(build):
         config = tf.ConfigProto()
         config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
         calls = {}
-        for name in ("stock", "plain", "rehearsal"):
-            os.environ["TF_ASCEND_BACKEND"] = "plain" if name == "stock" else name
+        for name in ("stock", "plain", "measured", "rehearsal"):
+            os.environ["TF_ASCEND_BACKEND"] = "plain" if name in ("stock", "plain") else "rehearsal"
+            PROCESS.audits_all = name == "measured"  # As under `run`.
             sess = (StockSession if name == "stock" else tf_ascend.Session)(config=config)
             sess.run(tf.global_variables_initializer())
             calls[name] = lambda sess=sess: sess.run([loss, train], feeds)
@@ -56,7 +58,7 @@ def contenders(build):
 
 
 def ratios(calls, rounds, steps):
-    """The median over the rounds of each call's time, over that of `stock` in the same round."""
+    """The median over the rounds of each call's time, over that of `stock` in the same round, and its `seconds`."""
     seconds = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
@@ -64,7 +66,8 @@ def ratios(calls, rounds, steps):
             for _ in range(steps):
                 call()
             seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(np.divide(times, seconds["stock"])) for name, times in seconds.items()}
+    found = {name: statistics.median(np.divide(times, seconds["stock"])) for name, times in seconds.items()}
+    return {**found, "seconds": statistics.median(seconds["stock"]) / steps}
 
 
 def resident_mb():
@@ -102,6 +105,8 @@ def main():
     real = ratios(contenders(lenet_step), rounds=40, steps=5)
     print(f"rehearsed LeNet step: {real['rehearsal']:.2f} of tf.Session.run, {real['rehearsal'] / real['plain']:.2f} "
           "of plain (target 1.05)")
+    added = (tiny["measured"] - tiny["rehearsal"]) * tiny["seconds"]  # Beside a LeNet step it is lost in the noise.
+    print(f"measuring adds {added * 1e6:.0f} microseconds, {added / real['seconds']:.1%} of a LeNet step (target 2%)")
     start_up()
 
 

@@ -56,7 +56,8 @@ def test_a_short_first_job_brings_back_its_report_its_speed_and_a_dump(tmp_path,
         "code/start.sh": f'"{sys.executable}" src/train.py', "code/src/train.py": TRAINER,
         "code/src/helper.py": "def unused():\n    import cv2"}))
     assert cli("run", "--max-steps=1", "--dump=../cpu.h5", "start.sh", cwd="code").returncode == 0
-    assert main("modelarts pack code/start.sh --out=job --max-steps=50 --dump=dumps/npu.h5 --load=cpu.h5".split()) == 0
+    packed = ["--max-steps=50", "--dump=dumps/npu.h5", "--load=cpu.h5"]
+    assert main(["modelarts", "pack", "code/start.sh", "--out=job", *packed]) == 0
     assert "opencv" in (tmp_path / "job/pip-requirements.txt").read_text()
     done = cli("modelarts", "try", "job", "--train_url=out", "--max-steps=4")
     assert done.returncode == 0, done.stdout + done.stderr

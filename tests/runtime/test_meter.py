@@ -47,7 +47,8 @@ def train(fetches, feeds, **options):
 @pytest.mark.parametrize("backend", ["plain", "rehearsal"])
 @pytest.mark.parametrize("make_loss, minimize", [
     (lambda x: tf.reduce_mean(errors(x)), lambda loss: sgd().minimize(loss)),
-    (lambda x: tf.identity(tf.reduce_mean(errors(x)) + tf.add_n([tf.reduce_sum(errors(x)), tf.norm(errors(x))])), by_hand),
+    (lambda x: tf.identity(tf.reduce_mean(errors(x)) + tf.add_n([tf.reduce_sum(errors(x)), tf.norm(errors(x))])),
+     by_hand),
     (lambda x: 0.5 * tf.reduce_mean(errors(x)), lambda loss: sgd().minimize(loss * 1024)),
     (lambda x: tf.reduce_mean(errors(x)), lambda loss: tf_ascend.LossScaleOptimizer(sgd()).minimize(loss)),
     (with_penalty, by_hand)])

@@ -69,7 +69,7 @@ def _sum_of(terms: Set[tf.Operation], before: int) -> Optional[tf.Tensor]:
     if not common:
         return None
     loss = min(common, key=tfcompat.op_id).outputs[0]
-    return loss if loss.dtype.is_floating and loss.shape.num_elements() in (1, None) else None
+    return loss if loss.dtype.is_floating and (loss.shape.rank is None or loss.shape.num_elements() == 1) else None
 
 
 def _unscaled(loss: tf.Tensor, fetched: Container[tf.Tensor]) -> tf.Tensor:

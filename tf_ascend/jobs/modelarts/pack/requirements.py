@@ -13,7 +13,7 @@ FILE = "pip-requirements.txt"
 _PROVIDED = re.compile(
     r"tensorflow(-(gpu|cpu|core|estimator))?|tensorboard|numpy|h5py|protobuf|google(-pasta)?|pasta|absl(-py)?|six|gast"
     r"|grpc(io)?|astor|wrapt|termcolor|opt-einsum|keras-(applications|preprocessing)|pip|setuptools|pkg-resources|wheel"
-    r"|npu-(bridge|device)|moxing(-framework)?|obs|esdk-obs-python|hccl|te|tbe|topi|horovod|tf-ascend")
+    r"|npu-(bridge|device)|moxing(-framework)?|obs|esdk-obs-python|hccl|te|tbe|topi|horovod|tf-ascend|python")
 # CANN and TensorBoard use these. With no version, pip leaves the image's copy alone.
 _UNPINNED = {"attrs", "decorator", "markdown", "psutil", "scipy", "sympy", "werkzeug"}
 _OTHER_MACHINES = re.compile(r"pywin\w*|pypiwin32|wincertstore|appnope|mkl(-.*)?|nvidia-.*|cupy(-.*)?|pycuda")
