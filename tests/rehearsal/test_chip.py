@@ -1,0 +1,217 @@
+"""What the chip will not compile, gets wrong, cannot hold or runs slowly; and that each fix removes its finding."""
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import tf_ascend
+from tests.rehearsal.helpers import complaints, found
+from tf_ascend import ops
+from tf_ascend.analysis.workload import engine_of
+from tf_ascend.target import Target
+from tf_ascend.target.chip import A2, FIRST_910
+from tf_ascend.target.kernels import AI_CORE, AI_CPU
+from tf_ascend.target.release import release_named
+
+EVIDENCE = Path(__file__).parents[3] / "shared/samples/chip/engine_evidence.csv"
+GB = 1 << 30
+
+
+def codes():
+    return [finding["code"] for finding in tf_ascend.report()["findings"]]
+
+
+def trainer(y):
+    return tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(y * tf.Variable(1, dtype=y.dtype)))
+
+
+def train(model, shape=(4, 4), **options):
+    x = tf.placeholder(tf.float32, [None, *shape[1:]])
+    step = trainer(model(x))
+    with tf_ascend.Session(**options) as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run(step, {x: np.ones(shape, "float32")})
+
+
+def convolve(x, stride=1):
+    return tf.nn.conv2d(x, tf.Variable(tf.ones([1, 1, 1, 1])), [1, stride, stride, 1], "SAME")  # here
+
+
+def loop(x, grows):
+    array = tf.TensorArray(tf.float32, 0 if grows else 2, dynamic_size=grows)  # here
+    return tf.while_loop(lambda i, _: i < 2, lambda i, rows: (i + 1, rows.write(i, x)), [0, array])[1].stack()
+
+
+def lengths(x):
+    return tf.cast(x[:, 0], tf.int32)
+
+
+def image(x):
+    return tf.reshape(x, [-1, 2, 2, 1])
+
+
+def floats(x):
+    return tf.cast(x, tf.float32)
+
+
+FAULTS = [
+    ("unsupported-dtype", lambda x: tf.matmul(*[tf.cast(x, tf.float64)] * 2),  # here
+     lambda x: tf.matmul(x, x)),
+    ("unsupported-dtype", lambda x: tf.abs(tf.signal.fft(tf.complex(x, x))),  # here
+     lambda x: x * floats(tf.Variable(3, dtype=tf.int64) / 7)),
+    ("kernel-limit", lambda x: convolve(image(x), 64), lambda x: convolve(image(x), 63)),
+    ("kernel-limit", lambda x: tf.tanh(tf.reshape(x, [-1] + [1] * 8)),  # here
+     lambda x: tf.tanh(tf.reshape(x, [-1] + [1] * 7))),
+    ("value-dependent-shape", lambda x: tf.boolean_mask(x, x[:, 0] > 0),  # here
+     lambda x: tf.where(x > 0, x, tf.zeros_like(x))),
+    ("value-dependent-shape", lambda x: tf.unique(x[0]).y,  # here
+     lambda x: tf.unsorted_segment_sum(x, lengths(x), 2)),
+    ("value-dependent-shape", lambda x: floats(tf.sequence_mask(lengths(x))),  # here
+     lambda x: floats(tf.sequence_mask(lengths(x), tf.shape(x)[0]))),
+    ("v1-control-flow", lambda x: loop(x, True), lambda x: loop(x, False)),
+    ("nan-guard", lambda x: tf.where(tf.is_nan(x), tf.zeros_like(x), x),  # here
+     lambda x: tf.clip_by_global_norm([x], 1.0)[0][0]),
+    ("inf-constant", lambda x: tf.nn.softmax(tf.where(x > 0, x, -np.inf * tf.ones_like(x))),  # here
+     lambda x: tf.clip_by_value(tf.where(x > 0, x, -1e4 * tf.ones_like(x)), 0, np.inf)),
+    ("inf-constant", lambda x: tf.nn.softmax(x + tf.fill([4], -np.inf) * [0, 0, 1, 1]),  # here
+     lambda x: x + 1),
+    ("uint8-saturates", lambda x: floats(tf.cast(x, tf.uint8) - 3),  # here
+     lambda x: floats(tf.cast(tf.cast(x, tf.uint8), tf.int32) - 3)),
+]
+SLOW = [
+    ("ai-cpu-op", lambda x: tf.pad(x, [[0, 0], [1, 1]], "REFLECT"),  # here
+     lambda x: tf.pad(x, [[0, 0], [1, 1]])),
+    ("ai-cpu-op", lambda x: floats(tf.argmax(x, 1) * 2),  # here
+     lambda x: floats(tf.argmax(x, 1, output_type=tf.int32) * 2)),
+    ("slow-op", lambda x: tf.nn.dropout(x, rate=0.5),  # here
+     lambda x: ops.dropout(x, rate=0.5)),
+    ("slow-op", lambda x: x * (1 + tf.tanh(0.8 * (x + 0.04 * tf.pow(x, 3)))),  # here
+     ops.gelu),
+]
+
+
+@pytest.mark.parametrize("code, faulty, fixed", FAULTS + SLOW, ids=[case[0] for case in FAULTS + SLOW])
+def test_a_finding_names_its_line_and_goes_with_its_cause(code, faulty, fixed):
+    with tf.Graph().as_default():
+        train(fixed)
+    assert not complaints() and code not in codes()
+    train(faulty)
+    assert found(code) and set(complaints()) == {code} - {case[0] for case in SLOW}
+
+
+@pytest.mark.parametrize("code, faulty", [case[:2] for case in FAULTS[-4:] + SLOW[1:2]])
+def test_a_later_chip_has_none_of_these_faults(code, faulty, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", "A2")
+    train(faulty)
+    assert code not in codes()
+
+
+@pytest.mark.parametrize("chip, mode, warns", [
+    ("910", "must_keep_origin_dtype", True), ("910", "allow_fp32_to_fp16", False),
+    ("A2", "must_keep_origin_dtype", False)])
+def test_a_precision_mode_can_leave_a_convolution_without_a_kernel(chip, mode, warns, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", chip)
+    train(lambda x: convolve(image(x)), precision_mode=mode)
+    assert complaints() == ["precision-no-kernel"] * warns and found("mixed-precision-off")
+
+
+def test_an_optimizers_sparse_gradient_gets_no_warning():
+    rows = tf.placeholder(tf.int32, [3])
+    step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.gather(tf.Variable(tf.ones([9, 2])), rows)))
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run(step, {rows: [1, 1, 2]})
+    assert not complaints()
+
+
+def declare(gigabytes, **options):
+    with tf.Graph().as_default():
+        tf.get_variable("table", [gigabytes << 20, 256])  # here
+        with tf_ascend.Session(**options) as sess:
+            sess.run(tf.Variable(1.0).initializer)
+
+
+def test_variables_are_held_against_their_pool_and_the_fix_makes_room():
+    declare(6)
+    (finding,) = found("variable-pool-full")
+    declare(6, **dict(re.findall(r'(\w+)="(\d+)"', finding["mend"])))
+    assert complaints() == ["variable-pool-full"]
+
+
+@pytest.mark.parametrize("cann, gigabytes, options, expected", [
+    ("5.0.3", 4, {}, []), ("9.0.0", 6, {}, []), ("9.0.0", 32, {}, ["variable-pool-full"]),
+    ("5.0.3", 6, {"variable_memory_max_size": str(10 * GB)}, ["option-conflict"])])
+def test_pools_depend_on_the_release_and_share_the_chip(cann, gigabytes, options, expected, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CANN", cann)
+    declare(gigabytes, **options)
+    assert complaints() == expected
+
+
+@pytest.mark.parametrize("pool", [1 << 20, 2 << 20])
+def test_memory_counts_only_the_tensors_that_are_live_at_once(pool):
+    x = y = tf.placeholder(tf.float32, [None, 1024])
+    for _ in range(10):
+        y = tf.tanh(tf.reshape(y, [-1, 1024]))  # here
+    with tf_ascend.Session(graph_memory_max_size=str(pool)) as sess:
+        sess.run(y, {x: np.ones([128, 1024])})
+    assert tf_ascend.report()["graphs"][0]["memory_bytes"] == 3 * 128 * 1024 * 4  # The feed, an input and an output.
+    assert complaints() == ["graph-pool-full"] * (pool == 1 << 20)
+
+
+def bucketed(data, **settings):
+    return data.apply(tf.data.experimental.bucket_by_sequence_length(tf.size, [9], [2, 2], **settings))  # here
+
+
+@pytest.mark.parametrize("batch, is_ragged", [
+    (lambda data: data.padded_batch(2, [None]), True),  # here
+    (lambda data: data.padded_batch(2, [8]), False),
+    (bucketed, True),
+    (lambda data: bucketed(data, pad_to_bucket_boundary=True), False)])
+def test_a_ragged_dataset_is_told_at_the_first_step(batch, is_ragged):
+    data = batch(tf.data.Dataset.range(1, 8).map(lambda length: tf.ones([length])))
+    step = trainer(tf.data.make_one_shot_iterator(data).get_next())
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run(step)
+    assert complaints() == ["ragged-batches"] * is_ragged and (not is_ragged or found("ragged-batches"))
+
+
+@pytest.mark.parametrize("shapes, is_ragged", [([(2, 3), (2, 5), (2, 4)], True), ([(2, 3), (1, 3), (4, 5)], False)])
+def test_ragged_feeds_are_told_within_a_trial_of_three_steps(shapes, is_ragged):
+    x = tf.placeholder(tf.float32, [None, None])
+    step = trainer(x)
+    with tf_ascend.Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        for shape in shapes:
+            sess.run(step, {x: np.ones(shape)})
+    assert complaints() == ["ragged-batches"] * is_ragged
+
+
+def test_at_most_five_hints_come_with_the_costliest_first(monkeypatch):
+    monkeypatch.setenv("ASCEND_GLOBAL_LOG_LEVEL", "0")
+    train(lambda x: tf.add_n([tf.reduce_sum(faulty(x[:4, :4])) for _, faulty, _ in SLOW]), shape=(2048, 2048))
+    hints = [code for code in codes() if code != "option-settled"]
+    assert len(hints) == 5 and hints[:2] == ["debug-logging", "host-transfer"]
+
+
+def test_a_small_step_names_what_blocks_a_device_loop():
+    train(tf.tanh)
+    (hint,) = (finding for finding in tf_ascend.report()["findings"] if finding["code"] == "small-step")
+    assert "Feeding Placeholder:0" in hint["message"]
+
+
+@pytest.mark.skipif(not EVIDENCE.exists(), reason="needs the records of real chips")
+def test_the_engines_agree_with_records_of_real_chips():
+    def engine(row):
+        target = Target("rehearsal", release_named("8.0.RC1"), FIRST_910 if row["chip"] == "910" else A2)
+        names = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
+        ends = [re.sub(r"^[a-z]+(?=\d)", lambda kind: names[kind.group()], end) for end in row["dtype"].split(">")]
+        dtype = max(ends, key=lambda name: tf.as_dtype(name).size)
+        return engine_of(row["tf_op"], dtype, target)
+
+    with EVIDENCE.open() as file:
+        wrong = [row for row in csv.DictReader(file) if engine(row) != {"core": AI_CORE, "cpu": AI_CPU}[row["engine"]]]
+    assert len(wrong) <= 7, wrong  # As many as the table's source gets wrong.
