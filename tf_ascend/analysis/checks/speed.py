@@ -88,6 +88,9 @@ def _replaceable(work: Workload) -> Iterator[Hint]:
         yield sum(20 * (_CORE_CALL + work.output_bytes(node) / _CORE_RATE) for node in gelus), at(
             gelus[0].op, "slow-op", "This GELU and its gradient are about 20 ops, where the vendor has two.",
             mend="Use tf_ascend.ops.gelu, which has the tanh form.")
+    for node in [node for node in work.run.placement.host if traits(node.type).dequeues][:1]:
+        yield _ROUND_TRIP, at(node.op, "slow-op", "Every step waits for a queue that Python threads fill.",
+                              mend="Read the data with tf.data, and end the pipeline with prefetch.")
     sums = [node for node in work.of_type("Sum") if work.dtypes.get(node) == "float16"
             and _largest(node, work) > 1 << 17 and "gradients" not in node.name]
     if sums:
