@@ -13,9 +13,9 @@ from tf_ascend.analysis.workload import Workload
 from tf_ascend.findings import finding
 from tf_ascend.findings.catalogue.chip import MOST_HINTS
 from tf_ascend.graph.nodes import Node
-from tf_ascend.graph.origin import callers_op, is_made_by_us, line_of
+from tf_ascend.graph.origin import callers_op, is_made_by_us, is_made_directly, line_of
 from tf_ascend.target.kernels import AI_CPU, kernels_of
-from tf_ascend.target.ops import FASTER, NAN_TESTS, TRIVIAL, UNSUPPORTED_TYPES, traits
+from tf_ascend.target.ops import FASTER, NAN_TESTS, TRIVIAL, UNSUPPORTED_TYPES, VALUE_SHAPED, traits
 
 Hint = Tuple[float, Diagnostic]
 
@@ -71,6 +71,8 @@ def _cause(node: Node, work: Workload) -> Optional[Tuple[str, str, Optional[str]
         is_layer = "/dropout/" in node.name.lower() and _LAYERS_DROPOUT in sys.modules  # The import replaces it.
         return None if is_layer else ("slow-op", "Stock dropout draws one number for each element, and that",
                                       "Use tf_ascend.ops.dropout, which has the vendor's faster kernel on the NPU.")
+    if node.type in VALUE_SHAPED and is_made_directly(node.op):  # It has a finding of its own.
+        return None
     if node.type in FASTER:
         return "ai-cpu-op", "", FASTER[node.type]
     if dtype == "int64" and kernels and kernels.core:
