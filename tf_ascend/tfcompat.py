@@ -290,6 +290,22 @@ def reopen(session: Any, graph: tf.Graph, config: tf.ConfigProto, executed: tf.C
     _c.TF_DeleteSession(unused)
 
 
+class BareSession:
+    """A C session alone, for `run` below. No patch sees it."""
+
+    def __init__(self, graph: tf.Graph, config: tf.ConfigProto) -> None:
+        options = _c.TF_NewSessionOptions(target=b"", config=config)
+        try:
+            with _c_graph(graph) as c_graph:
+                self._session = _c.TF_NewSessionRef(c_graph, options)
+        finally:
+            _c.TF_DeleteSessionOptions(options)
+
+    def close(self) -> None:
+        _c.TF_CloseSession(self._session)
+        _c.TF_DeleteSession(self._session)
+
+
 def extend(session: Any) -> None:
     """Sends the C session the nodes that its graph has gained."""
     session._extend_graph()

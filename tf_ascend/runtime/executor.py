@@ -20,6 +20,7 @@ from tf_ascend.graph.state import is_training
 from tf_ascend.options.settings import Settings
 from tf_ascend.passes.float16 import flag
 from tf_ascend.runtime import opening
+from tf_ascend.runtime.float16.observer import Float16Observer
 from tf_ascend.runtime.float16.settings import simulated_precision
 from tf_ascend.runtime.meter import Meter
 from tf_ascend.runtime.monitor import SessionMonitor, Watch
@@ -36,6 +37,7 @@ _OUR_NAMES = re.compile(rf"{OURS}/[\w./-]*")
 _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
 HOST_MARKS = {"_NoNeedOptimize": tf.AttrValue(b=True)}
 OBSERVERS: List[Type[Observer]] = [  # The first is the outermost: it is told first before a step, and last after it.
+    Float16Observer,  # Outside the meter, which must not time its trials.
     Meter,
     SkippedSteps,
 ]
@@ -146,6 +148,10 @@ class Executor:
             self._has_flag = True
             self.run_own(targets=[flag.CLEAR])
         return native
+
+    def unwatched(self, request: Request) -> Step:
+        """Returns a step for the rehearsal's own use, which is neither checked nor counted."""
+        return self._prepare(None, request)
 
     def run_own(self, fetches: Sequence[str] = (), targets: Sequence[str] = ()) -> List[Any]:
         """Runs ops of the private graph by name, for the rehearsal's own use. Nothing is checked or counted."""

@@ -1,5 +1,5 @@
 """The copy of the caller's graph that a session of ours runs."""
-from typing import AbstractSet, Any, Dict, Iterable, List, Optional, Set, Tuple
+from typing import AbstractSet, Any, Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
@@ -32,6 +32,7 @@ class PrivateGraph:
         self.view = View()
         self.graph = tf.Graph()  # Only its C graph is filled.
         self.lowering = Lowering(precision, self.graph) if precision else None
+        self.on_host: Set[str] = set()  # The names of the ops that the host runs, and that so stay in float32.
         self._callers = graph
         self._ops: Dict[str, tfcompat.NativeOp] = {}
         self._scopes: Set[str] = set()
@@ -55,9 +56,9 @@ class PrivateGraph:
         return link[0] not in self._copied or link in self._gated
 
     def copy(self, ops: List[tf.Operation], gated: AbstractSet[Link] = frozenset(),
-             placements: Iterable[Placement] = ()) -> None:
+             placements: Sequence[Placement] = ()) -> None:
         """Copies ops, with a gate in each of their links that is in `gated`. `placements` say where they run."""
-        on_host = _only_on_host(placements) if self.lowering else set()
+        self.on_host.update(op.name for op in _only_on_host(placements) - self._copied)
         for graph in {self._callers, *(op.graph for op in ops)}:
             for name in list(tfcompat.functions(graph)):
                 tfcompat.copy_function(graph, name, self.graph)
@@ -68,7 +69,7 @@ class PrivateGraph:
             data = tfcompat.serialized(op)
             is_large = len(data) > 4096 and not op.inputs and not op.control_inputs and op not in self.view.waits
             if is_large and size + len(data) > _MOST_BYTES:
-                self._import(self._lowered(batch, on_host))
+                self._import(self._lowered(batch))
                 batch, size = tf.GraphDef(), 0
             size += len(data) * is_large
             node = (batch if is_large else others).node.add()
@@ -79,7 +80,7 @@ class PrivateGraph:
                 inputs, controls = self.view.inputs(op)
                 node.input[:] = [self._input(op, source, gated, gates) for source in (*inputs, *controls)]
         batch.node.extend([*others.node, *gates.values()])
-        self._import(self._lowered(batch, on_host))
+        self._import(self._lowered(batch))
         self._copied.update(ops)
 
     def native(self, request: Request, stage: Stage, marks: Optional[Dict[str, tf.AttrValue]]) -> Native:
@@ -98,9 +99,9 @@ class PrivateGraph:
     def op(self, name: str) -> tfcompat.NativeOp:
         return self._ops[name]
 
-    def _lowered(self, graph_def: tf.GraphDef, on_host: Set[str]) -> tf.GraphDef:
+    def _lowered(self, graph_def: tf.GraphDef) -> tf.GraphDef:
         if self.lowering:
-            self.lowering.rewrite(graph_def, on_host)
+            self.lowering.rewrite(graph_def, self.on_host)
             add_passes([float16.NAME])
         return graph_def
 
@@ -154,12 +155,11 @@ def inherit_precision(node: tf.NodeDef, op: tf.Operation) -> None:
         node.attr[KEEP_DTYPE].i = 1
 
 
-def _only_on_host(placements: Iterable[Placement]) -> Set[str]:
-    sides: Tuple[Set[str], Set[str]] = (set(), set())
-    for placement in placements:
-        for node in placement.nodes:
-            sides[placement.on_device(node)].add(node.name)
-    return sides[False] - sides[True]
+def _only_on_host(placements: Sequence[Placement]) -> Set[tf.Operation]:
+    on_host = {node.op for placement in placements for node in placement.host}
+    for placement in placements if len(placements) > 1 else ():
+        on_host.difference_update(node.op for node in placement.subgraph_of)
+    return on_host
 
 
 def _gate_name(source: Any) -> str:
