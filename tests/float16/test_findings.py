@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -88,6 +89,18 @@ def test_two_causes_get_one_list():
     models.train(lambda *batch: models.huge_mask(*batch) + models.large_sum(*batch), 2, **MIXED)
     assert sorted(source_at(found).partition("# ")[2] for found in findings()) == ["huge_mask", "large_sum"]
     assert all('["Add", "ReduceSumD"]' in found["mend"] for found in findings())
+
+
+@pytest.mark.parametrize("has_zeros, is_kept", [(True, False), (True, True), (False, False)])
+def test_an_epsilon_that_the_input_needs_is_named(has_zeros, is_kept):
+    def model(images, labels):
+        sizes = tf.nn.relu(images) if has_zeros else tf.abs(images) + 1
+        with tf_ascend.keep_float32() if is_kept else contextlib.nullcontext():
+            guarded = sizes + 1e-8
+        return models.cross_entropy(tf.log(guarded), labels)
+
+    models.train(model, 1, **MIXED)
+    assert [source_at(found).strip() for found in findings()] == ["guarded = sizes + 1e-8"] * (has_zeros > is_kept)
 
 
 def test_float16_is_not_blamed_for_what_fails_in_float32():

@@ -65,5 +65,8 @@ def test_only_the_outer_pass_of_a_gradient_penalty_is_scaled():
         loss = tf.reduce_mean(tf.tanh(tf.layers.dense(images, 2)))
         return loss + tf.reduce_sum(tf.square(tf.gradients(loss, images)[0]))
 
-    losses, replay = recorded(model, 3)
-    assert replay.trial(None, 64).losses == pytest.approx(losses, rel=1e-5)
+    replay = recorded(model, 3)[1]
+    unscaled, scaled = replay.trial(None).values, replay.trial(None, 64).values
+    assert len(scaled) == 2
+    for name, gradient in scaled.items():
+        np.testing.assert_allclose(gradient, unscaled[name], rtol=1e-5)

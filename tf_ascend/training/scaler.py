@@ -217,7 +217,9 @@ def _scaled(backward: Callable[[Any], Any], losses: Any, sources: Any, seeds: An
             record = _Backward(scaler, backends.current().overflow_flag())
             scale = scaler.scale()
             given = [None] * len(losses) if seeds is None else tf.nest.flatten(seeds)
-            seeds = [_times(tf.ones_like(loss) if seed is None else seed, scale) for loss, seed in zip(losses, given)]
+            # The flag is read after the gradients, and must show an overflow in the loss too.
+            with tf.control_dependencies([tf.identity(loss) for loss in losses]):
+                seeds = [_times(tf.ones_like(y) if seed is None else seed, scale) for y, seed in zip(losses, given)]
         with scaling(None):  # A function or a custom gradient may start a backward pass of its own.
             gradients = backward(seeds)
         with _our_ops():

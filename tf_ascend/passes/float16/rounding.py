@@ -23,6 +23,7 @@ class Epsilon(NamedTuple):
     node: str
     kernel: str
     value: float
+    is_lowered: bool  # If not, its op stays in float32 only because its other input is float32.
 
 
 class Lowering:
@@ -127,11 +128,10 @@ class _Rounding:
             if kernel and tensor in choice.values and rounds_input(node.op, index):
                 if index or not choice.is_fused(node, inputs):
                     node.input[index] = self._as_input(tensor, Site(owner, kernel, tensor, True), node.device)
-                scalar = choice.values[tensor].scalar
-                if scalar and abs(scalar) <= TO_ZERO and node.op in _GUARDS:
-                    lowering.epsilons.append(Epsilon(owner, kernel, scalar))
             elif tensor in self.renamed:
                 node.input[index] = self.renamed[tensor]
+        if node.op in _GUARDS and not stays:
+            self._note_epsilons(node, inputs, owner, bool(kernel))
         for port, value in choice.results(node, inputs, outputs, bool(kernel), stays):
             if kernel and value.half and not value.exact:
                 tensor = f"{node.name}:{port}"
@@ -143,6 +143,12 @@ class _Rounding:
             self._added += lowering.flag.read_into(node)
         elif not stays:
             self._redirect_calls(node, owner)
+
+    def _note_epsilons(self, node: tf.NodeDef, inputs: List[str], owner: str, is_lowered: bool) -> None:
+        precision, values = self._lowering.precision, self._choice.values
+        for scalar in (values[tensor].scalar for tensor in inputs if tensor in values):
+            if scalar and abs(scalar) <= TO_ZERO and precision.lowers(node.op, True, KEEP_DTYPE in node.attr):
+                self._lowering.epsilons.append(Epsilon(owner, precision.kernel(node.op) or "", scalar, is_lowered))
 
     def _redirect_calls(self, node: tf.NodeDef, owner: str) -> None:
         lowering = self._lowering

@@ -12,7 +12,7 @@ from tf_ascend.passes.float16.node_defs import node_name
 from tf_ascend.passes.float16.rounding import Epsilon
 from tf_ascend.runtime.float16 import search
 from tf_ascend.runtime.replay import Replay
-from tf_ascend.target.float16 import LARGEST, MIXED, Precision
+from tf_ascend.target.float16 import LARGEST, MIXED, TO_ZERO, Precision
 
 _NO_LIST = ("No list of float32 ops clears this step. Scale the values down: normalise the input, or lower the "
             "learning rate if they grow.")
@@ -78,6 +78,18 @@ class Diagnosis:
             "fp16-underflow", node_name(replay.program.loss or lost.worst), fix,
             f"The gradients of this loss are too small for float16: at step {step} they are {lost.error:.0%} wrong"
             f"{zeros}. The chip sets no flag for that.")]
+
+    def of_input_guards(self, replay: Replay, guards: List[Epsilon]) -> List[Finding]:
+        """Returns a finding for each epsilon that the step's input really needs.
+
+        Our rules leave these in float32. The vendor reports that such a guard, of box sizes, vanished on the chip.
+        """
+        values = replay.trial(None, fetches=[f"{guard.node}:0" for guard in guards]).values
+        return [self._finding(
+            "fp16-epsilon", guard.node, "Raise it to 1e-4, or make the op inside `with tf_ascend.keep_float32():`.",
+            f"Only the constant {guard.value:.3g} keeps {callers_name(guard.node)} from 0 in this batch, and it would "
+            "round to 0 in float16. This rehearsal leaves the op in float32, but the mode allows the chip to lower it.")
+            for guard in guards if (np.abs(values[f"{guard.node}:0"]) <= TO_ZERO).any()]
 
     def _epsilon(self, epsilon: Epsilon, site: Site, step: int, fix: str) -> Finding:
         return self._finding("fp16-epsilon", epsilon.node, fix,

@@ -12,7 +12,9 @@ from tf_ascend.graph import state
 from tf_ascend.graph.origin import callers_name
 from tf_ascend.passes.float16 import flag
 from tf_ascend.passes.float16.node_defs import node_name
+from tf_ascend.passes.float16.rounding import Epsilon
 from tf_ascend.runtime.float16.diagnosis import Diagnosis
+from tf_ascend.runtime.float16.search import input_guards
 from tf_ascend.runtime.observers import Observer, TrainingRun, Values
 from tf_ascend.runtime.replay import NotReplayable, Recorder, Replay
 from tf_ascend.runtime.replay.recorder import Arrays
@@ -43,6 +45,7 @@ class Float16Observer(Observer):
         self._recorder: Optional[Recorder] = None
         self._copied: List[str] = []  # The variables to copy before each step.
         self._scaled: Set[str] = set()  # The nodes whose values grow with a dynamic loss scale.
+        self._guards: List[Epsilon] = []
         with contextlib.suppress(NotReplayable):
             self._use(Recorder(run))
         self._diagnosis = Diagnosis(self._lowering.precision, self._ops, has_scaler=bool(scaler))
@@ -67,12 +70,18 @@ class Float16Observer(Observer):
         if is_flagged and self._searches < _MOST_SEARCHES:
             for found in self._overflow(feeds, values):
                 record(found)
-        if self._samples and self._steps in _SAMPLED_STEPS:
+        if (self._samples or self._guards) and self._steps in _SAMPLED_STEPS:
             with contextlib.suppress(NotReplayable):
-                for found in self._diagnosis.of_underflow(self._replay(feeds, values), self._steps):
-                    self._samples = False
-                    record(found)
+                self._sample(self._replay(feeds, values))
         self._weights = {}
+
+    def _sample(self, replay: Replay) -> None:
+        """Looks for the faults that set no flag."""
+        for found in self._diagnosis.of_input_guards(replay, self._guards) if self._guards else ():
+            record(found)
+        for found in self._diagnosis.of_underflow(replay, self._steps) if self._samples else ():
+            self._samples = False
+            record(found)
 
     def _use(self, recorder: Recorder) -> None:
         program = recorder.program
@@ -80,6 +89,7 @@ class Float16Observer(Observer):
         self._ops.update(recorder.ops)
         needed = program.upstream(map(node_name, program.gradients)) if program.gradients else program.nodes
         self._copied = [name for name in recorder.variables if name in needed]  # Not the optimizer's state.
+        self._guards = input_guards(program, self._lowering.epsilons)
         self._scaled = program.downstream(name for name in self._dynamic_scales if name in program.nodes)
 
     def _overflow(self, feeds: Values, values: Values) -> List[Finding]:

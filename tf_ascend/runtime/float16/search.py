@@ -6,12 +6,16 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.passes.float16.flag import Site
+from tf_ascend.passes.float16.node_defs import data_inputs, node_name
 from tf_ascend.passes.float16.rounding import Epsilon
 from tf_ascend.runtime.replay import Program, Replay, Trial
 from tf_ascend.target.float16 import MATRIX_OPS, MIXED, Precision
+from tf_ascend.target.ops import VARIABLES
 
 MOST_TRIALS = 16  # Of one search for a list.
 _EPSILON_REACH = 3  # As from the constant to the division in x / sqrt(v + epsilon).
+_FAIL_AT_ZERO = frozenset({"RealDiv", "Div", "Reciprocal", "Log", "Rsqrt"})
+_NOT_INPUT = VARIABLES | {"Mean"}  # Behind a mean, which is on the black list, float32 is certain.
 _SCALES = (2.0**10, 2.0**15, 2.0**20)
 _LARGEST_SCALE = 2.0**24
 _NOTABLE_ERROR, _SMALL_ERROR = 0.1, 0.01  # Of all gradients together.
@@ -62,8 +66,17 @@ def smallest_mixlist(replay: Replay, precision: Precision, faulty: Trial) -> Opt
 def epsilon_behind(program: Program, trial: Trial, site: Site) -> Optional[Epsilon]:
     """Returns a constant that rounds to 0 just before an op that overflows."""
     distances = program.upstream([site.node], _is_no_matrix)
-    near = [epsilon for epsilon in trial.epsilons if 0 < distances.get(epsilon.node, math.inf) <= _EPSILON_REACH]
+    near = [epsilon for epsilon in trial.epsilons
+            if epsilon.is_lowered and 0 < distances.get(epsilon.node, math.inf) <= _EPSILON_REACH]
     return min(near, key=lambda epsilon: distances[epsilon.node]) if near else None
+
+
+def input_guards(program: Program, epsilons: List[Epsilon]) -> List[Epsilon]:
+    """Returns the float32 epsilons that keep the step's input from a division by 0 or a logarithm of 0."""
+    divisors = {node_name(data_inputs(node)[-1]) for node in program.nodes.values() if node.op in _FAIL_AT_ZERO}
+    return [epsilon for epsilon in epsilons
+            if not epsilon.is_lowered and epsilon.node in divisors and f"{epsilon.node}:0" in program.fetchable
+            and not any(program.nodes[name].op in _NOT_INPUT for name in program.upstream([epsilon.node]))]
 
 
 def first_overflow(trial: Trial) -> Optional[Site]:
