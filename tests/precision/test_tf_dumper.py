@@ -106,6 +106,18 @@ def test_a_draw_inside_cond_is_recorded_and_loaded(tmp_path):
     assert compare(tmp_path / "a.h5", tmp_path / "b.h5")["status"] == 0
 
 
+def test_a_cond_that_is_one_op_is_not_blamed_for_its_draws(tmp_path, request):
+    tf.enable_control_flow_v2()
+    request.addfinalizer(tf.disable_control_flow_v2)
+    x = tf.placeholder(tf.float32, [100])
+    y = tf.cond(x[0] > 0, lambda: tf.nn.dropout(x, rate=0.5), lambda: x)
+    with tf.Session() as sess:
+        for path, load in (("a.h5", None), ("b.h5", tmp_path / "a.h5")):
+            with dumping(tmp_path / path, load):
+                sess.run(y, {x: np.ones(100)})
+    assert culprit(compare(tmp_path / "a.h5", tmp_path / "b.h5")) is None
+
+
 def differing_runs(tmp_path, fetches, x):
     """The comparison of two sound runs on different inputs."""
     with tf.Session() as sess:
