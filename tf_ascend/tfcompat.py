@@ -54,7 +54,8 @@ def dims(tensor: tf.Tensor) -> Optional[Tuple[Optional[int], ...]]:
 
 
 def is_stateful(op_type: str) -> bool:
-    return tf.Graph()._get_op_def(op_type).is_stateful
+    graph = tf.Graph()
+    return (getattr(graph, "op_def_for_type", None) or graph._get_op_def)(op_type).is_stateful
 
 
 def op_id(op: tf.Operation) -> int:
