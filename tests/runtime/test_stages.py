@@ -102,6 +102,13 @@ def test_one_call_can_fill_a_queue_from_the_device_and_empty_it(backend):
         assert sess.run([queue.dequeue(), queue.enqueue(weight * 2)], options=tf.RunOptions(timeout_in_ms=9000))[0] == 6
 
 
+def test_filling_a_queue_costs_no_device_graph(backend):
+    tf.train.string_input_producer(["a", "b"])
+    with Session() as sess:
+        sess.run(tf.get_collection(tf.GraphKeys.QUEUE_RUNNERS)[0].enqueue_ops)
+    assert tf_ascend.report()["device_runs"] == 0
+
+
 def test_an_op_ahead_of_a_fetch_and_of_an_iterators_initializer_runs_once(backend):
     order, total = tf.random.shuffle(tf.range(8)), tf.Variable(0.0)
     batches = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors(order))

@@ -7,9 +7,9 @@ level. Units that wait for each other join too.
 from collections import defaultdict
 from typing import Callable, Container, Dict, Hashable, Iterable, List, Set
 
-from tf_ascend.graph.candidates import Blame, Mode, is_device_input
+from tf_ascend.graph.candidates import UNSUPPORTED, Blame, Mode, is_device_input
 from tf_ascend.graph.control_flow import inner_nodes
-from tf_ascend.graph.nodes import ON_HOST, VARIANT, Edge, Node
+from tf_ascend.graph.nodes import VARIANT, Edge, Node
 from tf_ascend.graph.traversal import strong_components, upstream
 from tf_ascend.runtime.private_graph import Link
 from tf_ascend.target.ops import COLLECTIVES, ENTERS, LOOP_OP, READS, VARIABLES, traits
@@ -173,7 +173,7 @@ def _reads_in_place(node: Node, floating: Container[Hashable]) -> bool:
 
 
 def _is_chore(cause: Blame) -> bool:
-    return traits(cause.culprit.type).host_chore or ON_HOST in cause.culprit.marks
+    return cause.reason != UNSUPPORTED or traits(cause.culprit.type).host_chore
 
 
 def _needs_device(node: Node, mode: Mode) -> bool:
