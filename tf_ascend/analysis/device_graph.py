@@ -1,7 +1,6 @@
 """One GeOp: a subgraph of a run, with the inputs whose shapes can be seen to change."""
 from typing import Any, Callable, Iterable, List, Optional, Sequence, Set, Tuple
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.analysis.diagnostic import Diagnostic
@@ -38,7 +37,8 @@ class DeviceGraph:
         position = {tensor: index for index, tensor in enumerate(tensors)}
         indexes = [position[tensor] for tensor in self.watched]
         last = max(indexes, default=-1)
-        return lambda values: tuple([np.shape(values[index]) for index in indexes]) if last < len(values) else None
+        return lambda values: tuple([  # A fetched scalar string has no shape.
+            getattr(values[index], "shape", ()) for index in indexes]) if last < len(values) else None
 
     def refusal(self, shapes: Shapes) -> Diagnostic:
         error = AdapterError("InternalError", f"{DYNAMIC_SHAPE.format(self.name)}\n\t [[{{{{node {self.name}}}}}]]")

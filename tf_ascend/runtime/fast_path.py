@@ -13,6 +13,10 @@ _LEAVES = (str, tf.Tensor, tf.Operation, tf.Variable)
 _CONVERTIBLE = (np.ndarray, np.generic, float, int, list, tuple, str, bytes)
 
 
+def is_flat(fetches: Any) -> bool:
+    return type(fetches) is list and _NESTS.isdisjoint(map(type, fetches))
+
+
 def leaves_of(fetches: Any, leaves: List[Any]) -> List[Any]:
     """Appends the leaves of a nest of plain lists, tuples and dicts. Any other container counts as a leaf."""
     kind = type(fetches)
@@ -40,15 +44,15 @@ class FastCall:
         self.request, self.slots = request, slots  # Per leaf, its place among the results; None for an op.
         self.step: Optional[Step] = None
         self._keys = keys  # A call is found by their ids, so it keeps them alive.
-        self._dtypes = [tensor.dtype.as_numpy_dtype for tensor in request.feeds]
+        self._dtypes = [np.dtype(tensor.dtype.as_numpy_dtype) for tensor in request.feeds]
         self._last_shapes: List[Optional[Tuple[int, ...]]] = [None] * len(request.feeds)
 
     def convert(self, values: Any) -> Optional[List[np.ndarray]]:
-        """The arrays to feed, or None if anything is unusual, for TensorFlow to handle or refuse in its own words."""
+        """Returns the arrays to feed, or None if anything is unusual, for TensorFlow to handle or refuse."""
         arrays = []
         for index, value in enumerate(values):
-            is_ready = type(value) is np.ndarray and value.dtype.type is self._dtypes[index]
-            array = value if is_ready and value.dtype.isnative else _as_array(value, self._dtypes[index])
+            dtype = self._dtypes[index]
+            array = value if type(value) is np.ndarray and value.dtype is dtype else _as_array(value, dtype)
             if array is None:
                 return None
             if array.shape != self._last_shapes[index]:
@@ -85,7 +89,7 @@ def fast_call(graph: tf.Graph, leaves: List[Any], feed_keys: List[Any]) -> Optio
         len({*feeds, *places}) == len(feeds) + len(places)
         and all(graph.is_feedable(tensor) and tensor.dtype.is_numpy_compatible for tensor in feeds)
         and all(graph.is_fetchable(op) and not op.type.startswith("GetSessionHandle") for op in ops))
-    return FastCall(Request(feeds, list(places), targets), slots, (leaves, feed_keys)) if is_plain else None
+    return FastCall(Request(feeds, list(places), targets), slots, (*leaves, *feed_keys)) if is_plain else None
 
 
 class FastPath:
@@ -95,15 +99,13 @@ class FastPath:
         self._calls: Dict[Tuple[Any, ...], FastCall] = {}
         self._hold_for: Tuple[int, ...] = ()
 
-    def call_for(self, graph: tf.Graph, fetches: Any, feeds: Dict[Any, Any]) -> Optional[FastCall]:
-        restrictions = tfcompat.restrictions(graph)
-        if restrictions != self._hold_for or len(self._calls) >= _MOST_CALLS:
-            self._calls, self._hold_for = {}, restrictions
-        leaves = leaves_of(fetches, [])
-        key = (len(leaves), *[item if type(item) is str else id(item) for item in (*leaves, *feeds)])
-        call = self._calls.get(key)
+    def call_for(self, graph: tf.Graph, leaves: List[Any], feeds: Dict[Any, Any]) -> Optional[FastCall]:
+        if self._hold_for != tfcompat.restrictions(graph) or len(self._calls) >= _MOST_CALLS:
+            self._calls, self._hold_for = {}, tfcompat.restrictions(graph)
+        call = self._calls.get((len(leaves), *map(id, leaves), *map(id, feeds)))  # Most calls name nothing by text.
         if call is None:
-            call = fast_call(graph, leaves, list(feeds))
+            key = (len(leaves), *[item if type(item) is str else id(item) for item in (*leaves, *feeds)])
+            call = self._calls.get(key) or fast_call(graph, leaves, list(feeds))
             if call:
                 self._calls[key] = call
         return call

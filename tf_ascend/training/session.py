@@ -6,7 +6,7 @@ import tensorflow.compat.v1 as tf
 from tf_ascend import tfcompat
 from tf_ascend.runtime.config import build_config
 from tf_ascend.runtime.executor import executor_of
-from tf_ascend.runtime.fast_path import FastPath, shaped_like
+from tf_ascend.runtime.fast_path import FastPath, is_flat, leaves_of, shaped_like
 from tf_ascend.runtime.patch import is_direct
 from tf_ascend.training import keras_optimizers
 
@@ -23,14 +23,16 @@ class _FastRuns:
         """Does what `tf.Session.run` does, but a call that was made before skips most of the Python work."""
         feeds = {} if feed_dict is None else feed_dict
         is_usual = type(feeds) is dict and is_direct(self) and not tfcompat.is_closed(self)
-        call = self._fast_path.call_for(self.graph, fetches, feeds) if is_usual else None
+        leaves = fetches if is_flat(fetches) else leaves_of(fetches, [])
+        call = self._fast_path.call_for(self.graph, leaves, feeds) if is_usual else None
         values = call.convert(feeds.values()) if call else None
         if call is None or values is None:
             return super().run(fetches, feed_dict, options, run_metadata)  # type: ignore
         if call.step is None:
             call.step = executor_of(self).step(call.request)
         results = call.step(values, options, run_metadata)
-        return shaped_like(fetches, iter([None if slot is None else results[slot] for slot in call.slots]))
+        results = [None if slot is None else results[slot] for slot in call.slots]
+        return results if leaves is fetches else shaped_like(fetches, iter(results))
 
 
 class Session(_FastRuns, tf.Session):
