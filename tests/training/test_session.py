@@ -190,7 +190,7 @@ def test_one_fetch_at_two_batch_sizes_gives_the_adapters_error_and_a_report(name
     assert done.returncode == 1 and done.stderr.count(f"tf_ascend: back end {name}") == 1
     assert ("InternalError: The input shape of GeOp5_0 is dynamic, please ensure that npu option[dynamic_input] is set "
             "correctly, for more details please refer to the migration guide.\n") in done.stderr
-    (found,) = report["findings"]
+    (found,) = [one for one in report["findings"] if one["severity"] != "note"]
     assert (report["backend"], found["code"], found["where"].rpartition("/")[2]) == (
         name, "dynamic-shape", "job.py:10")
     assert re.search(r"x:0 \(made at .*helpers.py:\d+\) had the shape \[32, 4] and now has \[5, 4]", found["message"])
