@@ -91,6 +91,22 @@ def test_small_gradients_survive_float16_and_unscaled_ones_are_refused():
         assert sess.run(weight) == pytest.approx(0.9, rel=1e-3)
 
 
+@pytest.mark.parametrize("mode", ["allow_mix_precision", "force_fp16"])
+@pytest.mark.parametrize("chip", ["910", "A2"])
+def test_in_the_chips_float16_the_scale_falls_until_the_gradients_fit(chip, mode, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", chip)
+    weight, x = tf.Variable([[0.5]]), tf.placeholder(tf.float32, [1, 1])
+    step = LossScaleOptimizer(train.GradientDescentOptimizer(1 / 64)).minimize(tf.matmul(x, weight))
+    with Session(precision_mode=mode) as sess:
+        sess.run(tf.global_variables_initializer())
+        for _ in range(4):  # 8 times the scale fits from 2**12 down.
+            sess.run(step, {x: [[8]]})
+        assert sess.run(weight) == 0.375
+    training = tf_ascend.report()["training"]
+    assert [training[key] for key in ("skipped_steps", "overflowed_steps", "loss_scale")] == [3, 3, 2**12]
+    assert not findings("warning") + findings("error")
+
+
 @pytest.mark.parametrize("scale, steps, session", [("dynamic", 25, Session), (128, 10, tf.Session)])
 def test_a_run_that_skips_at_its_lowest_scale_is_stopped(backend, scale, steps, session):
     if backend == "npu" and session is tf.Session:

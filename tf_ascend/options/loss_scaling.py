@@ -3,7 +3,9 @@ import enum
 import math
 import numbers
 import re
-from typing import Any, Collection, Optional, Union
+from typing import Any, Collection, NamedTuple, Optional, Union
+
+from tf_ascend.findings import CATALOGUE
 
 LossScale = Union[str, float]
 
@@ -19,11 +21,21 @@ class Scaling(enum.Enum):
     BY_HAND = "the loss is multiplied by a factor, and the gradients are divided by it"
 
 
-def lack(found: Collection[Scaling], saturates: bool) -> Optional[str]:
+class Lack(NamedTuple):
+    cause: str
+    mend: str
+
+
+_UNSCALED = Lack("nothing scales the loss", CATALOGUE["no-loss-scaling"].mend)
+_BLIND = Lack("TensorFlow's own loss scaler looks for inf, so it never sees an overflow on a chip that saturates",
+              "Replace it with tf_ascend.LossScaleOptimizer(optimizer).")
+
+
+def lack(found: Collection[Scaling], saturates: bool) -> Optional[Lack]:
     """Returns what is wrong with training in mixed precision that has these kinds of scaling, or None."""
     if Scaling.STOCK in found and Scaling.CHIP not in found and saturates:
-        return "TensorFlow's own loss scaler looks for inf, so it never sees an overflow on a chip that saturates"
-    return None if found else "nothing scales the loss"
+        return _BLIND
+    return None if found else _UNSCALED
 
 
 def check_scale(scale: Any) -> LossScale:

@@ -1,7 +1,6 @@
 """`run --loss-scale`: every gradient of a variable is scaled, and every optimizer skips a step that overflows."""
-import functools
 import sys
-from typing import Any, Iterable, List, Optional
+from typing import Any, Iterable, List, Optional, Set
 
 import tensorflow.compat.v1 as tf
 
@@ -16,6 +15,8 @@ from tf_ascend.runtime.executor import Call
 from tf_ascend.runtime.observers import Observer, TrainingRun, Values
 from tf_ascend.runtime.process import PROCESS
 from tf_ascend.training.scaler import Scaled, Scaler, guarded, scale_everywhere, scaling, variables_in
+
+_SCRIPTS_SCALERS: Set[str] = set()  # The names of their classes.
 
 
 def scale_losses(scale: LossScale) -> None:
@@ -55,14 +56,11 @@ def _gradients(stock: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     has_manager = vars(optimizer).get("_is_loss_scale", vars(optimizer).get("_loss_scale_manager"))  # NPUOptimizer.
     if not (NAME.search(name) or has_manager):
         return stock(optimizer, *args, **kwargs)
-    _stand_back(name)
+    if name not in _SCRIPTS_SCALERS:
+        _SCRIPTS_SCALERS.add(name)
+        print(f"tf_ascend: the script's {name} scales its loss, so --loss-scale leaves that alone.", file=sys.stderr)
     with scaling(None):
         return stock(optimizer, *args, **kwargs)
-
-
-@functools.lru_cache(maxsize=None)
-def _stand_back(name: str) -> None:
-    print(f"tf_ascend: the script's {name} scales its loss, so --loss-scale leaves that one alone.", file=sys.stderr)
 
 
 def _apply_gradients(stock: Any, optimizer: Any, grads_and_vars: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
@@ -79,6 +77,20 @@ def _get_updates(stock: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     return guarded(lambda: stock(optimizer, *args, **kwargs), None)
 
 
+def _refuse_unguarded(run: TrainingRun, ops: Set[tf.Operation], scaled: Scaled) -> None:
+    weights = written_weights(run.nodes, run.executor.graph)
+    unskippable = [] if ops.isdisjoint(scaled.gradients) else [one for one in weights if one.op in scaled.variables]
+    if unskippable:
+        raise RunError(
+            f"--loss-scale cannot skip a step that overflows: {line_of(writers(unskippable[0])[0].op)} changes "
+            f"{unskippable[0].name} without an optimizer. Move the update into the apply_gradients of a subclass of "
+            "tf.train.Optimizer, or run without --loss-scale.")
+    if weights and not (scaled.gradients or _SCRIPTS_SCALERS) and any("gradients" in op.name for op in ops):
+        raise RunError(
+            f"--loss-scale cannot reach the gradient of {weights[0].name}, since this script did not build it. If it "
+            "comes from import_meta_graph, call the optimizer after the import. Or run without --loss-scale.")
+
+
 class _Supervision(Observer):
     """Refuses an update that cannot be skipped, and initializes a scale that the script knows nothing of."""
 
@@ -89,13 +101,8 @@ class _Supervision(Observer):
     def of(cls, run: TrainingRun) -> Optional[Observer]:
         graph, ops = run.executor.graph, {node.op for node in run.nodes}
         scaled = Scaled.of(graph)
-        weights = [] if ops.isdisjoint(scaled.gradients) else written_weights(run.nodes, graph)
-        weights = [weight for weight in weights if weight.op in scaled.variables]
-        if weights and not any(STATUS.search(op.name) for op in ops):
-            raise RunError(
-                f"--loss-scale cannot skip a step that overflows: {line_of(writers(weights[0])[0].op)} changes "
-                f"{weights[0].name} without an optimizer. Move the update into the apply_gradients of a subclass of "
-                "tf.train.Optimizer, or run without --loss-scale.")
+        if not any(STATUS.search(op.name) for op in ops):
+            _refuse_unguarded(run, ops, scaled)
         scalers = {*scaled.variables.values()}
         return cls(run.executor, [variable for one in scalers for variable in one.variables if variable.op in ops])
 

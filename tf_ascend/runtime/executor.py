@@ -37,9 +37,9 @@ _OUR_NAMES = re.compile(rf"{OURS}/[\w./-]*")
 _DONE, _TRUE = np.zeros([], np.int32), np.array(True)
 HOST_MARKS = {"_NoNeedOptimize": tf.AttrValue(b=True)}
 OBSERVERS: List[Type[Observer]] = [  # The first is the outermost: it is told first before a step, and last after it.
+    SkippedSteps,  # It may stop the run, so the others are told before it.
     Float16Observer,  # Outside the meter, which must not time its trials.
     Meter,
-    SkippedSteps,
 ]
 
 

@@ -9,6 +9,7 @@ from tf_ascend.analysis.diagnostic import at
 from tf_ascend.findings.report import TRAINING
 from tf_ascend.graph.traversal import ops_behind
 from tf_ascend.runtime.observers import Observer, TrainingRun, Values
+from tf_ascend.target.float16 import KEEP_DTYPE
 
 MOST_AT_FLOOR = 10  # In a row. One bad batch must not end a job.
 # Collections. A status holds whether a step was skipped, the next scale, and whether it was skipped at the lowest
@@ -33,7 +34,7 @@ def add_tallies(step: tf.Operation) -> Tuple[List[tf.Tensor], List[tf.Variable]]
     needed = set(ops_behind([step])) if statuses else set()
     tallies, totals = [], []
     for status in (status for status in statuses if status.op in needed):
-        with tf.name_scope("loss_scale_tally"), tfcompat.attr_scope({"_keep_dtype": tf.AttrValue(i=1)}):
+        with tf.name_scope("loss_scale_tally"), tfcompat.attr_scope({KEEP_DTYPE: tf.AttrValue(i=1)}):
             total = tf.Variable([0.0] * 3, trainable=False, use_resource=False,
                                 collections=[tf.GraphKeys.LOCAL_VARIABLES])
             tallies.append(tf.identity(total.assign(status + total * (status * [0, 0, 1] + [1, 0, 0]))))

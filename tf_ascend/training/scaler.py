@@ -15,6 +15,7 @@ from tf_ascend.runtime.skipped_steps import publish_status
 from tf_ascend.target.ops import FORWARDING, VARIABLES
 from tf_ascend.training import scaler_checkpoints
 from tf_ascend.training.distributed import on_any_rank
+from tf_ascend.training.precision import keep_float32
 from tf_ascend.training.skipping import skip_if
 
 FIRST_SCALE, _LOWEST_SCALE, _LARGEST_SCALE = 2.0**15, 1.0, 2.0**24
@@ -244,7 +245,7 @@ def _times(gradient: Any, factor: tf.Tensor) -> Any:
 @contextlib.contextmanager
 def _our_ops() -> Iterator[None]:
     """In float16, a gradient would flush to zero just as it gets its true size."""
-    with tf.name_scope("loss_scale"), tfcompat.attr_scope({"_keep_dtype": tf.AttrValue(i=1)}):
+    with tf.name_scope("loss_scale"), keep_float32():
         yield
 
 

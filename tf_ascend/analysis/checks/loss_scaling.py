@@ -13,6 +13,7 @@ from tf_ascend.graph.origin import callers_op
 from tf_ascend.graph.traversal import ops_behind, upstream
 from tf_ascend.options.loss_scaling import LEAST_FACTOR, NAME, STATUS, Scaling, lack
 from tf_ascend.options.rules import is_mixed_precision
+from tf_ascend.target.float16 import KEEP_DTYPE
 
 _FLAG_READERS = ("NpuGetFloatStatus", "NpuGetFloatStatusV2")
 _OUR_PRODUCT = re.compile(r"(^|/)loss_scale(_\d+)?/mul")
@@ -32,7 +33,8 @@ def check(run: Analysis) -> Iterator[Diagnostic]:
         ops = ops_behind(run.signature.ends())
         fault = lack(_scalings(ops, bool(scalers)), run.settings.target.saturates())
         if fault:
-            yield at(run.update.op, "no-loss-scaling", f"This run trains in mixed precision, but {fault}.")
+            yield at(run.update.op, "no-loss-scaling", f"This run trains in mixed precision, but {fault.cause}.",
+                     mend=fault.mend)
 
 
 def _is_backward(op: tf.Operation) -> bool:
@@ -48,15 +50,11 @@ def _scalings(ops: List[tf.Operation], reads_flag: bool) -> List[Scaling]:
     found = {
         # A scaler that is given the result of tf.gradients skips steps, but scales nothing.
         Scaling.CHIP: (reads_flag and (named or not backward)) or any(
-            op.type == "Mul" and _OUR_PRODUCT.search(op.name) and _keeps_dtype(op) for op in ops),
+            op.type == "Mul" and _OUR_PRODUCT.search(op.name) and KEEP_DTYPE in op.node_def.attr for op in ops),
         Scaling.STOCK: any(_is_stock(op) for op in ops if op.type == "IsFinite") or any(
             _is_stock(tfcompat.forward_op(user)) for tensor in factors for user in tensor.consumers()),
         Scaling.BY_HAND: named or _is_undone(factors, ops)}
     return [kind for kind, evidence in found.items() if evidence]
-
-
-def _keeps_dtype(op: tf.Operation) -> bool:
-    return "_keep_dtype" in op.node_def.attr
 
 
 def _is_stock(op: tf.Operation) -> bool:

@@ -31,10 +31,11 @@ def apply(source: Source) -> Iterator[Fault]:
     for path, code in list(modules.items()):  # The optimizer often lives in another file.
         modules.update(imported_modules(path, code))
     code = "\n".join(map(bare, modules.values()))
-    fault = _TRAINS.search(code) and lack(_scalings(code), find_target().saturates())
-    for option in mixed if fault else ():
-        yield option.node, finding("no-loss-scaling", f"{option.key} is {option.value!r}, but in this file and the "
-                                   f"modules that it works with, {fault}.")
+    fault = lack(_scalings(code), find_target().saturates()) if _TRAINS.search(code) else None
+    if fault:
+        for option in mixed:
+            yield option.node, finding("no-loss-scaling", f"{option.key} is {option.value!r}, but in this file and the "
+                                       f"modules that it works with, {fault.cause}.", mend=fault.mend)
 
 
 def _scalings(code: str) -> List[Scaling]:
