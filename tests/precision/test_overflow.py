@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from tests.precision.dumps import VALUES, answer, command, op, write
-from tf_ascend.options.table import OPTIONS
-from tf_ascend.precision.overflow import MODES
 
 
 @pytest.fixture
@@ -20,7 +18,7 @@ def dump(tmp_path):
     ("must_keep_origin_dtype", [], [], 0),
     ("force_fp32", [], [], 0),
     ("allow_fp32_to_fp16", ["product:0"], [], 1),
-    ("allow_mix_precision", ["product:0", "exp:0"], ["add"], 1),
+    ("allow_mix_precision", ["product:0", "exp:0", "sum:0"], ["add"], 1),
     ("force_fp16", ["product:0", "exp:0", "sum:0"], ["add", "norm"], 1),
 ])
 def test_each_mode_has_its_own_reach(dump, mode, saturated, epsilons, flushed):
@@ -47,5 +45,7 @@ def test_it_lists_the_tensors_and_says_that_it_estimates(dump):
         assert words in out
 
 
-def test_every_mode_of_the_adapter_is_known():
-    assert set(MODES) == set(OPTIONS["precision_mode"].values)
+def test_the_chip_chooses_the_table_and_the_default_mode(dump, monkeypatch):
+    monkeypatch.setenv("TF_ASCEND_CHIP", "A2")
+    result = answer("overflow", dump)
+    assert (result["precision_mode"], result["fp16_tensors"]) == ("must_keep_origin_dtype", 0)

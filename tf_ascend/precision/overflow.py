@@ -6,38 +6,33 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 import numpy as np
 
 from tf_ascend.findings import ERROR, Finding, finding
-from tf_ascend.precision.metrics import FP16_MAX
 from tf_ascend.precision.model import (
     COMPUTED,
     CONSTANT,
     FILTERED,
     IN_CONTROL_FLOW,
     OVER_LIMIT,
+    UPDATES,
+    VARIABLE,
     Dump,
     Op,
     Step,
     Tensor,
     some,
 )
+from tf_ascend.target.float16 import FOLLOWERS, LARGEST, MATRIX_OPS, TO_ZERO, Precision, leading_input, rounds_input
 
-# The mixed-precision lists of the first Ascend 910, by TensorFlow's and PyTorch's names without case and underscores.
-_MATRIX_OPS = re.compile(
-    r"conv(olution|[123]d|depthwise|transpose)|matmul|einsum|lstm|gru|rnn|attention|^(mm|bmm|mv|addmm|addmv|baddbmm"
-    r"|addbmm|linear|npulinear)(backward)?$")
-_FP16_ONLY_OPS = re.compile(r"^maxpool")
-_FLOAT32_OPS = re.compile(
-    r"apply|loss|crossentropy|logsoftmax|softmax(grad|backward)|biasaddgrad|segmentsum"
-    r"|^(log|log1p|expm1|pow|sum|mean|prod)(backward)?$")
-
-# Which ops a mode runs in fp16.
-NONE, MATRIX_INPUTS, MATRIX, MIXED, ALL = range(5)
-MODES = {
-    "allow_fp32_to_fp16": MATRIX, "allow_mix_precision": MIXED, "allow_mix_precision_fp16": MIXED, "force_fp16": ALL,
-    "force_fp32": MATRIX_INPUTS, "cube_fp16in_fp32out": MATRIX_INPUTS, "must_keep_origin_dtype": NONE,
-    "allow_fp32_to_bf16": NONE, "allow_mix_precision_bf16": NONE,
+# The table has TensorFlow's types. A PyTorch op, by its name without case and underscores, counts as one of these.
+_STAND_INS = {
+    "Conv2D": r"conv(olution|[123]d|depthwise|transpose)",
+    "MatMul": r"matmul|einsum|lstm|gru|rnn|attention"
+              r"|^(mm|bmm|mv|addmm|addmv|baddbmm|addbmm|linear|npulinear)(backward)?$",
+    "MaxPool": r"^maxpool",
+    "AvgPool": r"^avgpool",
+    "Mean": r"apply|loss|logsoftmax|segmentsum|^(log|log1p|expm1|pow|mean|prod)(backward)?$",
+    "Relu": r"",
 }
 
-_TO_ZERO = 2.0**-25  # Half of the smallest fp16 number.
 _HEADROOM = 8  # For gradients larger than any in the dump.
 _LARGEST_SCALE_POWER = 24
 _NOTABLE_SHARE, _FATAL_SHARE = 0.01, 0.5
@@ -65,8 +60,8 @@ class Epsilon(NamedTuple):
 
 
 class Estimate:
-    def __init__(self, dump: Dump, mode: str) -> None:
-        self.dump, self.mode = dump, mode
+    def __init__(self, dump: Dump, precision: Precision) -> None:
+        self.dump, self.precision = dump, precision
         self.ranges: List[Range] = []
         self.epsilons: List[Epsilon] = []
         self.unseen: Dict[str, str] = {}  # Tensors that would be in fp16 and that the dump skipped, and why.
@@ -82,7 +77,7 @@ class Estimate:
         peak = max((found.peak for found in self.ranges if found.gradient), default=0.0)
         if not peak:
             return None
-        return 2**min(_LARGEST_SCALE_POWER, math.floor(math.log2(FP16_MAX / _HEADROOM) - math.log2(peak)))
+        return 2**min(_LARGEST_SCALE_POWER, math.floor(math.log2(LARGEST / _HEADROOM) - math.log2(peak)))
 
     def findings(self) -> Iterator[Finding]:
         if self.saturated:
@@ -107,7 +102,8 @@ class Estimate:
 
     def as_json(self) -> Dict[str, Any]:
         return {
-            "dump": self.dump.describe(), "precision_mode": self.mode, "estimate": True, "loss_scale": self.loss_scale,
+            "dump": self.dump.describe(), "precision_mode": self.precision.mode, "chip": self.precision.chip.name,
+            "estimate": True, "loss_scale": self.loss_scale,
             "fp16_tensors": len(self.ranges), "saturated": [found._asdict() for found in self.saturated],
             "flushed": [found._asdict() for found in self.flushed],
             "epsilons": [found._asdict() for found in self.epsilons],
@@ -117,7 +113,8 @@ class Estimate:
         makers = {name: op for op in step.ops for name in op.outputs}
         stored = {name: step.tensors[name]() for name in makers if name in step.tensors}
         floats = {name: tensor for name, tensor in stored.items() if tensor.is_numeric and tensor.dtype.kind == "f"}
-        ops, in_fp16 = _fp16_part(step, MODES[self.mode], not_floats=stored.keys() - floats.keys())
+        ops, in_fp16 = _fp16_part(step, self.precision, self.dump.framework != "tensorflow",
+                                  not_floats=stored.keys() - floats.keys())
         self.ranges += [_range(step.number, name, makers[name], tensor)
                         for name, tensor in floats.items() if name in in_fp16 or tensor.dtype == np.float16]
         self.unseen.update((name, reason) for name, reason in step.skipped.items()
@@ -127,26 +124,38 @@ class Estimate:
                          if name in floats and floats[name].shape == () and makers[name].kind == CONSTANT]
             scalars = {**op.scalars, **{name: float(floats[name].read()) for name in constants}}
             self.epsilons += [Epsilon(step.number, op.name, name, value)
-                              for name, value in scalars.items() if 0 < abs(value) <= _TO_ZERO]
+                              for name, value in scalars.items() if 0 < abs(value) <= TO_ZERO]
 
 
-def _fp16_part(step: Step, reach: int, not_floats: Set[str]) -> Tuple[List[Op], Set[str]]:
-    """The ops that would compute in fp16, and the tensors that they would read or write in it."""
+def _fp16_part(step: Step, precision: Precision, is_torch: bool, not_floats: Set[str]) -> Tuple[List[Op], Set[str]]:
+    """Returns the ops that would compute in fp16, and the tensors that they would read or write in it."""
     ops: List[Op] = []
-    written: Set[str] = set()
+    half: Set[str] = set()
+    read: Set[str] = set()
+    stored: Set[str] = set()  # Constants and variables.
+    products: Set[str] = set()
     for op in step.ops:
-        name = op.type.lower().replace("_", "")
-        if op.kind != COMPUTED:
-            halved = False
-        elif _MATRIX_OPS.search(name) or _FP16_ONLY_OPS.search(name):
-            halved = reach > NONE
-        else:
-            follows = not written.isdisjoint(op.inputs) and not _FLOAT32_OPS.search(name)
-            halved = reach == ALL or (reach == MIXED and follows)
-        if halved:
-            ops.append(op)
-            written.update(set(op.outputs) - not_floats if reach > MATRIX_INPUTS else ())
-    return ops, written.union(*(op.inputs for op in ops))
+        op_type = _stand_in(op.type) if is_torch else op.type
+        if op.kind in (CONSTANT, VARIABLE) or (op.kind == COMPUTED and op.inputs and stored.issuperset(op.inputs) and (
+                op_type in FOLLOWERS or op_type == "ReadVariableOp")):
+            stored.update(op.outputs)
+        elif op.kind == COMPUTED and not UPDATES.fullmatch(op_type):
+            leading = leading_input(
+                op_type, [name for name in op.inputs if name not in stored and name not in not_floats])
+            if op_type in FOLLOWERS:
+                half.update(set(op.outputs) - not_floats if leading in half else ())
+            elif precision.lowers(op_type, leading in half) or (op_type == "BiasAdd" and leading in products):
+                ops.append(op)
+                read.update(name for index, name in enumerate(op.inputs) if rounds_input(op_type, index))
+                half.update(name for index, name in enumerate(op.outputs)
+                            if name not in not_floats and precision.rounds_output(op_type, index))
+                products.update(half.intersection(op.outputs) if op_type in MATRIX_OPS else ())
+    return ops, half | read
+
+
+def _stand_in(op_type: str) -> str:
+    name = op_type.lower().replace("_", "")
+    return next(stand_in for stand_in, pattern in _STAND_INS.items() if re.search(pattern, name))
 
 
 def _range(step: int, name: str, maker: Op, tensor: Tensor) -> Range:
@@ -158,8 +167,8 @@ def _range(step: int, name: str, maker: Op, tensor: Tensor) -> Range:
         not_finite += block.size - values.size
         values = values[values > 0]
         nonzero += values.size
-        saturated += int(np.count_nonzero(values > FP16_MAX))
-        flushed += int(np.count_nonzero(values <= _TO_ZERO))
+        saturated += int(np.count_nonzero(values > LARGEST))
+        flushed += int(np.count_nonzero(values <= TO_ZERO))
         peak = float(values.max(initial=peak))
     return Range(step, name, maker.backward, size, nonzero, peak, saturated, flushed,
                  0 if maker.kind == CONSTANT else not_finite)  # A constant NaN or inf is there on purpose.

@@ -28,6 +28,9 @@ FOLLOWERS = frozenset({
     "Identity", "StopGradient", "PreventGradient", "Snapshot", "GuaranteeConst", "Reshape", "ExpandDims", "Squeeze",
     "EnsureShape", "Switch", "Merge"})
 
+# TensorFlow's optimizer sorts the inputs of these by name, before the adapter sees them.
+_SORTED = frozenset({"Add", "AddV2", "AddN", "Mul", "SquaredDifference", "Equal", "NotEqual"})
+
 Move = Tuple[str, str]  # A kernel's name, and the list that it is put on.
 
 
@@ -69,7 +72,7 @@ class Precision(NamedTuple):
         """Returns whether an op with float32 inputs computes in float16.
 
         Args:
-            follows: Whether its leading input is float16. That is the first one that is no constant or variable.
+            follows: Whether its leading input is float16.
             kept: Whether it was made inside keep_float32().
         """
         kernels, kernel, rule = kernels_of(op_type, self.chip), self.kernel(op_type, constant_args), self.rule
@@ -91,6 +94,13 @@ class Precision(NamedTuple):
         if op_type in MATRIX_OPS:
             return self.rule != MATRIX_INPUTS and "BackpropFilter" not in op_type
         return index == 0 or not op_type.startswith("FusedBatchNorm")
+
+
+def leading_input(op_type: str, tensors: List[str]) -> Optional[str]:
+    """Returns the input whose type a gray op follows, among its float inputs that are no constant or variable."""
+    if op_type in _SORTED:
+        tensors = sorted(tensors, key=lambda name: name[:-2] if name.endswith(":0") else name)
+    return next(iter(tensors), None)
 
 
 def rounds_input(op_type: str, index: int) -> bool:

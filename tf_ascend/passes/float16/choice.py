@@ -4,9 +4,8 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
-from tf_ascend.graph.origin import callers_name
 from tf_ascend.passes.float16.node_defs import FLOAT32, Output, node_name
-from tf_ascend.target.float16 import FOLLOWERS, KEEP_DTYPE, LARGEST, MATRIX_OPS, Precision, rounds_input
+from tf_ascend.target.float16 import FOLLOWERS, KEEP_DTYPE, LARGEST, MATRIX_OPS, Precision, leading_input, rounds_input
 from tf_ascend.target.ops import BACK_EDGES, ENTERS, EXITS, MERGES, PLACEHOLDERS, SWITCHES, VARIABLES
 
 _RESOURCE = tf.resource.as_datatype_enum
@@ -59,7 +58,7 @@ class Choice:
             return None  # Variables are updated in float32.
         constant_args = all(node_name(tensor) in self._folded for tensor in inputs if tensor not in self.values)
         kept = KEEP_DTYPE in node.attr
-        if self.precision.lowers(op, self._follows(node, inputs, op_def), kept, constant_args) or (
+        if self.precision.lowers(op, self._follows(node, inputs), kept, constant_args) or (
                 self.is_fused(node, inputs) and not kept):
             if op in MATRIX_OPS and self.precision.rounds_output(op, 0):
                 self._products.add(name)
@@ -88,11 +87,10 @@ class Choice:
                 results.append((port, result))
         return results
 
-    def _follows(self, node: tf.NodeDef, inputs: List[str], op_def: Any) -> bool:
-        leading = [tensor for tensor in inputs if tensor in self.values and node_name(tensor) not in self._stored]
-        if op_def.is_commutative or node.op == "Add":  # TensorFlow's optimizer sorts these inputs by name.
-            leading.sort(key=lambda tensor: callers_name(tensor[:-2] if tensor.endswith(":0") else tensor))
-        return bool(leading) and self.values[leading[0]].half
+    def _follows(self, node: tf.NodeDef, inputs: List[str]) -> bool:
+        leading = leading_input(node.op, [
+            tensor for tensor in inputs if tensor in self.values and node_name(tensor) not in self._stored])
+        return leading is not None and self.values[leading].half
 
     def _computed(self, node: tf.NodeDef, inputs: List[str], given: List[Value]) -> Value:
         op, peaks = node.op, [value.peak for value in given]
