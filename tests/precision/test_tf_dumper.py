@@ -102,7 +102,7 @@ def test_a_draw_inside_cond_is_recorded_and_loaded(tmp_path):
         for path, load in (("a.h5", None), ("b.h5", tmp_path / "a.h5")):
             with dumping(tmp_path / path, load):
                 results.append(sess.run(y, {x: np.ones(100)}).tolist())
-    assert results[0] == results[1] == contents(tmp_path / "a.h5")[0][0]["cond/dropout/mul_1:0"].tolist()
+    assert results[0] == results[1] == contents(tmp_path / "a.h5")[0][0][y.op.inputs[1].name].tolist()
     assert compare(tmp_path / "a.h5", tmp_path / "b.h5")["status"] == 0
 
 
