@@ -1,4 +1,5 @@
 """A reference on stock TensorFlow against a replay in a session of ours: sound runs agree, and faults are named."""
+import functools
 import itertools
 
 import numpy as np
@@ -29,8 +30,12 @@ def judge(tmp_path):
 
     numbers = itertools.count()
 
+    @functools.lru_cache()
+    def reference(model):
+        return dump(model, f"{next(numbers)}.h5", 0, tf.Session, use_dump=True)
+
     def both(original, port, **options):
-        a = dump(original, f"{next(numbers)}.h5", 0, tf.Session, use_dump=True)
+        a = reference(original)
         b = dump(port, f"{next(numbers)}.h5", 1, lambda: tf_ascend.Session(**options), use_load=True, load_file_path=a)
         assert "not-replayed" not in [found["code"] for found in tf_ascend.report()["findings"]]
         return compare(a, b)
@@ -49,7 +54,7 @@ def loss_of(h):
 
 def train(h, optimizer=None):
     with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
-        return (optimizer or tf.train.AdamOptimizer()).minimize(loss_of(h), tf.train.get_or_create_global_step())
+        return (optimizer or tf.train.GradientDescentOptimizer(0.1)).minimize(loss_of(h), tf.train.get_or_create_global_step())
 
 
 def in_nested_conds(x, slope):
@@ -97,9 +102,18 @@ def in_a_function(x, slope):
 @pytest.mark.parametrize("model", [in_nested_conds, in_a_loop_with_dropout, behind_batch_norm, behind_layer_norm,
                                    behind_strings, behind_python, in_a_function])
 def test_a_sound_run_agrees_and_a_wrong_op_is_named(judge, model):
-    sound = judge(lambda x: model(x, 0.2), lambda x: model(x, 0.2))
+    right = functools.partial(model, slope=0.2)
+    sound = judge(right, right)
     assert (sound["status"], sound["only_in_a"], sound["only_in_b"]) == (0, [], [])
-    assert "here" in culprit(judge(lambda x: model(x, 0.2), lambda x: model(x, 0.4)))
+    assert "here" in culprit(judge(right, lambda x: model(x, 0.4)))
+
+
+def test_a_wrong_constant_in_a_loop_is_listed(judge):
+    def model(x, leak):
+        return train(tf.while_loop(lambda h: h[0, 0, 0] < 9, lambda h: h + tf.constant(leak, name="leak"), [x]))
+
+    result = judge(lambda x: model(x, 1.0), lambda x: model(x, 1.5))
+    assert culprit(result) == "while/Exit" and "while/leak:0" in result["findings"][1]["message"]
 
 
 def scaled_by_hand(x, unscale):
@@ -125,6 +139,7 @@ def with_scaler(x, rate, scale="dynamic"):
 def test_an_original_and_its_port_with_a_loss_scale_compare(judge, port, sound):
     result = judge(original, port)
     assert result["status"] == (0 if sound else 1)
+    assert "warning" not in [found["severity"] for found in result["findings"]]
     assert sound or "update_" in culprit(result)
     assert any(row["op"].startswith("gradients/w_product_grad/MatMul") for row in result["tensors"])
 
@@ -167,6 +182,16 @@ def test_a_read_that_races_with_the_update_is_recorded_before_it(judge):
 
     result = judge(model, model)
     assert result["status"] == 0 and [row["cosine"] for row in result["tensors"] if row["op"] == "size"] == [1]
+
+
+def test_a_rate_that_races_with_the_step_counter_is_recorded_before_it(judge):
+    def model(x):
+        step = tf.get_variable("step", initializer=0, trainable=False, use_resource=True)
+        with tf.control_dependencies([tf.linalg.det(tf.eye(200) + x[0, 0, 0]).op]):
+            rate = 0.1 / (1 + tf.cast(step.read_value(), tf.float32))
+        return [train(x, tf.train.GradientDescentOptimizer(rate)), step.assign_add(1, read_value=False)]
+
+    assert judge(model, model)["status"] == 0
 
 
 def test_an_output_that_shares_a_weights_memory_is_recorded_before_the_update(judge):

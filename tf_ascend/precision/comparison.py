@@ -62,6 +62,7 @@ class Comparison:
         self.rows: List[Row] = []
         self.only_in_a: List[Remark] = []
         self.only_in_b: List[Remark] = []
+        self.lacks_results = False  # Whether B lacks a tensor of A's that no compared tensor depends on.
         self.not_compared: List[Remark] = []
         self.hidden_draws: List[str] = []  # Random ops that a differing tensor depends on, and that were not recorded.
         self._pairs: Dict[int, Tuple[Step, Step]] = {}
@@ -123,7 +124,10 @@ class _Walk:
         for op in self._ops():
             for name in op.outputs:
                 self._visit(op, name)
-        self._result.only_in_a += self._only_in(self._a, self._b)
+        lacking = self._only_in(self._a, self._b)
+        judged = set(inputs_first(self._compared, lambda name: getattr(self._makers.get(name), "inputs", ())))
+        self._result.lacks_results |= any(remark.tensor not in judged for remark in lacking)
+        self._result.only_in_a += lacking
         self._result.only_in_b += self._only_in(self._b, self._a)
 
     def _ops(self) -> Iterator[Op]:

@@ -140,9 +140,9 @@ def _gaps(comparison: Comparison) -> Iterator[Finding]:
         steps = [f"step {number}" for number in dump.steps if number not in other.steps]
         names = steps + list(dict.fromkeys(remark.tensor for remark in remarks))
         if names:
-            # What a port adds, such as a loss scale, is judged by the ops behind it.
-            is_added = not steps and dump is b and not comparison.only_in_a
-            yield finding("one-sided", f"only {dump.path} has {some(names)}.", severity=NOTE if is_added else None)
+            # What a port adds or replaces, such as a loss scale, is judged by the ops behind it.
+            severity = None if steps or comparison.lacks_results else NOTE
+            yield finding("one-sided", f"only {dump.path} has {some(names)}.", severity=severity)
     by_reason: Dict[str, Dict[str, None]] = defaultdict(dict)
     for remark in comparison.not_compared:
         by_reason[remark.reason][remark.tensor] = None

@@ -217,7 +217,8 @@ def _replay(session: tf.Session, plan: Plan, own: Values, after: Values, referen
 def _write(writer: "StepWriter", plan: Plan, own: Values, after: Values, replay: Replay) -> None:
     dead = replay.branches.dead
     updates = {variable.outputs[0].name: f"{op.name}:0" for op, variable in plan.run.updates.items() if op not in dead}
-    values = {**own, **replay.values}
+    values = {name: tf.make_ndarray(tensor.op.get_attr("value")) for name, tensor in plan.constants.items()}
+    values.update({**own, **replay.values})
     values.update((updates[name], value) for name, value in {**after, **replay.updated}.items() if name in updates)
     replayed = {op.name for op in replay.replayed}
     writer.ops = [op._replace(replayed=op.name in replayed) for op in plan.ops(dead)]

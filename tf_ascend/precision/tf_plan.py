@@ -58,6 +58,7 @@ class Plan:
         self.before: Dict[str, tf.Tensor] = {}  # Variables, read ahead: beside the step they may be updated already.
         self.during: Dict[str, tf.Tensor] = {}
         self.after: Dict[str, tf.Tensor] = {}  # The variables that the step updates.
+        self.constants: Dict[str, tf.Tensor] = {}  # Inside loops, where nothing else has just one value.
         self._live_views: Set[tf.Tensor] = set()
         self._predicates: Dict[tf.Operation, str] = {}  # Of the cond round an op.
         self._read = {tensor.op for op in run.ops for tensor in list(op.inputs)[op.type in ASSIGNS:]}
@@ -102,6 +103,8 @@ class Plan:
             names, inputs[0] = [f"{op.name}:0"], variable.outputs[0].name
             self._live_views.update(outputs if variable.type != "VarHandleOp" else ())
             self._place(inputs[0], _value_of(variable), self.after)
+        elif op.type == "Const" and op in run.in_loop and outputs and outputs[0].dtype.is_floating:
+            self.constants[names[0]] = outputs[0]
         else:
             if op.type in _MAY_SHARE_MEMORY and run.origin(op.inputs[0]) in self._live_views:
                 self._live_views.update(outputs)

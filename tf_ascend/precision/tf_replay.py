@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from tf_ascend import tfcompat
 from tf_ascend.graph.functions import called_by, op_types_in
 from tf_ascend.precision.metrics import FP16_MAX
-from tf_ascend.precision.model import COMPUTED, FIXED_DRAWS, INPUT, OTHER_INPUTS, RANDOM, UPDATES
+from tf_ascend.precision.model import COMPUTED, FILTERED, FIXED_DRAWS, INPUT, OTHER_INPUTS, RANDOM, UPDATES
 from tf_ascend.precision.tf_copy import Copy
 from tf_ascend.precision.tf_plan import Plan
 from tf_ascend.precision.tf_reference import Reference
@@ -44,8 +44,7 @@ class Replay:
         self.skipped.update((tensor.name, FIXED_DRAWS) for op in unseen if op in self._run.in_loop
                             for tensor in op.outputs)
         self.skipped.update((f"{op.name}/*", FIXED_DRAWS) for op in unseen if called_by(op))
-        racing = [op for op in live if op in self._run.racing_reads and any(
-            tensor.dtype.is_floating and tensor.name in own for tensor in op.outputs)]
+        racing = [op for op in live if op in self._run.racing_reads and any(one.name in own for one in op.outputs)]
         self._stale = set(self._run.ops) if reference else self._run.downstream(
             unseen + racing + self._overwritten(after))
         self._stale -= self._opaque
@@ -121,7 +120,7 @@ class Replay:
             return False
         if op.type in EXITS and user.type in ENTERS and tensor.dtype.is_integer:
             return False  # A loop's gradient takes its count so as to wait for it.
-        if tensor.name in self._plan.skipped and tensor.name not in self._plan.wanted:
+        if self._plan.skipped.get(tensor.name, FILTERED) != FILTERED:
             return False
         return bool(tensor.shape.is_compatible_with(self._reference.step.tensors[tensor.name]().shape))
 
@@ -185,7 +184,8 @@ class Replay:
     def _variables_to_update(self, unfit: Set[tf.Operation]) -> List[tf.Operation]:
         live = {op: variable for op, variable in self._run.updates.items() if op not in self.branches.dead}
         spoilt = {variable for op, variable in live.items() if op in unfit}
-        return list({variable: None for op, variable in live.items() if op in self._stale and variable not in spoilt})
+        return list({variable: None for op, variable in live.items()
+                     if op in self._stale and variable not in spoilt and f"{op.name}:0" in self._plan.wanted})
 
     def _copy(self, ends: List[tf.Operation], unfit: Set[tf.Operation]) -> Copy:
         """Returns `ends` with all that they need and are not given. A cond becomes the branch that it takes."""
@@ -249,6 +249,8 @@ class Replay:
         behind = run.downstream([user for op in off for user in run.users[op]],
                                 lambda user, tensor: run.origin(tensor).name not in shared)
         for op, record in self._plan.records.items():
+            if record.kind == RANDOM:  # The ops behind it got the reference's draws.
+                self.values.update((name, reference.read(name)) for name in record.outputs if name in shared)
             if record.kind == COMPUTED and (op in self._foreign or (op in behind and op not in self.replayed)):
                 self.skipped.update((name, OTHER_INPUTS) for name in record.outputs if name in reference.step.tensors)
         self.skipped.update(dict.fromkeys(reference.namesakes, "used by other ops than in the reference"))

@@ -13,10 +13,11 @@ KINDS = [
          "Check this op's arguments on both sides. If they are the same, keep it in float32 "
          "(tf-ascend overflow shows whether fp16 can hold it), or replace it."),
     Kind("inputs-differ", ERROR, "Two runs did not start from the same variables, inputs, constants or random draws.",
-         "Dump the second run with use_load=True (tf-ascend run --load), and switch off random ops inside cond and "
-         "while_loop."),
+         "Dump the second run with use_load=True (tf-ascend run --load). Where a constant differs, give it the "
+         "same value in both scripts."),
     Kind("runs-drift", ERROR, "Small errors add up until two runs differ, though no single op is at fault.",
-         "Lower --tolerance to see which ops add the most, and keep those in float32."),
+         "Dump the second run with use_load=True (tf-ascend run --load), then lower --tolerance to see which ops add "
+         "the most, and keep those in float32."),
     Kind("shapes-differ", ERROR, "A tensor has different shapes in two runs.",
          "Use the same model and batch size on both sides."),
     Kind("one-sided", WARNING, "Only one of two dumps has a step or a tensor.",
