@@ -165,6 +165,16 @@ def test_a_scaler_that_puts_values_back_compares_with_its_original_and_itself(ju
     assert (result["status"], result["only_in_a"] if both else []) == (0, [])
 
 
+def test_keras_clips_gradients_of_their_true_size(judge):
+    def model(x, wrap):
+        with tf.variable_scope("model", use_resource=True):
+            loss = loss_of(x)
+        return wrap(tf.keras.optimizers.SGD(0.1, clipnorm=0.1)).get_updates(loss, tf.trainable_variables())
+
+    result = judge(lambda x: model(x, lambda optimizer: optimizer), lambda x: model(x, tf_ascend.LossScaleOptimizer))
+    assert result["status"] == 0 and any("clip_by_norm" in row["op"] for row in result["tensors"])
+
+
 def test_a_weight_that_the_port_does_not_train_is_named(judge):
     def model(x, trained):
         return tf.train.GradientDescentOptimizer(0.01).minimize(

@@ -49,7 +49,8 @@ class Reference:
 
         def carries(user: tf.Operation, tensor: tf.Tensor) -> bool:
             is_backward = user not in records or records[user].backward
-            return is_backward and not (tensor.dtype.is_integer or tensor.dtype.is_bool)
+            unscales = user.type in ("Mul", "RealDiv") and "_grad/" not in user.name and user.name not in self._ops
+            return is_backward and not (unscales or tensor.dtype.is_integer or tensor.dtype.is_bool)
 
         for op, record in records.items():
             if not record.backward or op in self._scales:
