@@ -53,8 +53,9 @@ def loss_of(h):
 
 
 def train(h, optimizer=None):
+    optimizer = optimizer or tf.train.GradientDescentOptimizer(0.1)
     with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
-        return (optimizer or tf.train.GradientDescentOptimizer(0.1)).minimize(loss_of(h), tf.train.get_or_create_global_step())
+        return optimizer.minimize(loss_of(h), tf.train.get_or_create_global_step())
 
 
 def in_nested_conds(x, slope):
@@ -201,7 +202,8 @@ def test_a_rate_that_races_with_the_step_counter_is_recorded_before_it(judge):
             rate = 0.1 / (1 + tf.cast(step.read_value(), tf.float32))
         return [train(x, tf.train.GradientDescentOptimizer(rate)), step.assign_add(1, read_value=False)]
 
-    assert judge(model, model)["status"] == 0
+    result = judge(model, model)
+    assert result["status"] == 0 and not [one for one in result["not_compared"] if "races" in one["reason"]]
 
 
 def test_an_output_that_shares_a_weights_memory_is_recorded_before_the_update(judge):

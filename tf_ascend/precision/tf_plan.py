@@ -92,7 +92,7 @@ class Plan:
         if run.is_branching(op) or (is_plain_read(op) and outputs):
             return
         if op.type in MERGES and op not in run.in_loop:
-            outputs, inputs = outputs[:1], inputs + predicates[:1]
+            inputs += predicates[:1]
         names = [tensor.name for tensor in outputs]
         if op.type in VARIABLES:
             self._live_views.update(outputs if op.type != "VarHandleOp" else ())
@@ -128,6 +128,8 @@ class Plan:
         if tensor in self._flows:
             return NOT_NUMBERS
         if op.type.startswith("FusedBatchNorm") and tensor.value_index > _last_public_output(op):
+            return SCRATCH
+        if op.type in MERGES and tensor.value_index:
             return SCRATCH
         return ""
 

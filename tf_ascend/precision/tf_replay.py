@@ -254,6 +254,10 @@ class Replay:
             if record.kind == COMPUTED and (op in self._foreign or (op in behind and op not in self.replayed)):
                 self.skipped.update((name, OTHER_INPUTS) for name in record.outputs if name in reference.step.tensors)
         self.skipped.update(dict.fromkeys(reference.namesakes, "used by other ops than in the reference"))
+        # A reference of the first release holds either value. Reading computes nothing, so no fault is lost.
+        for name in [op.outputs[0].name for op in run.racing_reads if op.type == "ReadVariableOp"]:
+            if name in shared and name in self.values and not _is_close(self.values[name], reference.read(name)):
+                self.skipped[name] = "a read that races with the update"
         # Alone, an op that takes its type from its inputs stays in float32. So the first overflow of the run counts.
         spoilt: Set[tf.Operation] = set()
         for name, tensor in shared.items():
