@@ -50,7 +50,7 @@ class Workload:
         self.precision: str = (
             values.get("precision_mode") or values.get("precision_mode_v2") or self.target.chip.default_precision)
         self.is_lowered = is_mixed_precision(values) or self.precision in ("force_fp16", "fp16")
-        self.folded = _shape_arithmetic(self.nodes)
+        self.folded = shape_arithmetic(self.nodes)
         self._by_type: Dict[str, List[Node]] = collections.defaultdict(list)
         self.dtypes: Dict[Node, str] = {}  # Of the ops that run a kernel.
         self.engines: Dict[Node, str] = {}
@@ -133,7 +133,7 @@ class Workload:
             self._by_type[node.type].append(node)
             if kernels_of(node.type, self.target.chip) is None:
                 continue
-            dtype = _data_type(node)
+            dtype = data_type(node)
             if (node.type, dtype) not in known:
                 known[node.type, dtype] = engine_of(node.type, dtype, self.target, lowers)
             engine = known[node.type, dtype]
@@ -159,7 +159,7 @@ def _item_bytes(dtype: tf.DType) -> int:
     return 0 if dtype.base_dtype.name in _HANDLES else dtype.size
 
 
-def _data_type(node: Node) -> str:
+def data_type(node: Node) -> str:
     """Returns the type by which the op's kernel is chosen. For a cast, it is the wider end."""
     first = node.inputs[0].read_as if node.inputs else None
     if first == _FLOAT32 and node.type != "Cast":  # The usual case, and an attribute is slow to read.
@@ -174,7 +174,7 @@ def _data_type(node: Node) -> str:
     return next((tensor.dtype.base_dtype.name for tensor in (*node.op.inputs, *node.op.outputs)), "resource")
 
 
-def _shape_arithmetic(nodes: List[Node]) -> Set[Node]:
+def shape_arithmetic(nodes: List[Node]) -> Set[Node]:
     """Returns the nodes that depend on shapes alone. The graph engine computes them once, as it compiles."""
     folded: Set[Node] = set()
     for node in nodes:

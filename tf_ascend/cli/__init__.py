@@ -11,8 +11,10 @@ from tf_ascend.base.errors import UserError
 from tf_ascend.cli.parser import Parser
 
 COMMANDS = {
+    "port": "take a script to a delivery: a verdict, launchers and a packed job",
     "run": "run an unedited script with every session configured",
     "train": "train lenet, alexnet or memnet and keep the record",
+    "train-script": "train your own script and keep the record, as port's launchers do",
     "check": "list porting faults without running anything",
     "convert": "port the source; prints a diff unless --write is given",
     "launch": "start a script once per device",
@@ -40,7 +42,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A Chinese path must not crash a Western console.
     name = words[0]
     try:
-        command = importlib.import_module(f"{__name__}.{name}")  # Only this one, to keep start-up short.
+        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")  # Only one, to start quickly.
         parser = Parser(prog=f"tf-ascend {name}", description=command.__doc__)
         command.add_arguments(parser)
         return command.run(parser.parse_args(words[1:]))

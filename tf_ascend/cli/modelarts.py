@@ -50,14 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pack = actions.add_parser("pack", help=summary, description=summary, epilog="Words after -- go to the trainer.")
     pack.add_argument("what", metavar="MODEL|SCRIPT", help="lenet, alexnet, memnet, or your .py or .sh file")
     pack.add_argument("--out", required=True, type=local_folder, metavar="DIR", help="the folder to write")
-    pack.add_argument("--project", type=Path, metavar="DIR", help="the folder to take (default: the script's own)")
-    pack.add_argument("--include", action="append", default=[], type=Path, metavar="PATH",
-                      help="take this file or link, although it is hidden, holds a key or leaves the project")
-    for side in ("data", "output"):
-        pack.add_argument(f"--{side}-flag", action="append", default=[], metavar="NAME",
-                          help=f"the script's flag for its {side} path, without dashes")
-        pack.add_argument(f"--{side}-dir", action="append", default=[], metavar="DIR",
-                          help=f"a relative folder that the script has hard-coded for its {side}")
+    add_project_flags(pack, "the script's own")
     add_run_flags(pack)
     add_json_flag(pack)
 
@@ -71,6 +64,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                        help="hand OBS addresses to the job, as the older platform does, in place of copying for it")
 
     remote_jobs.add_actions(actions)
+
+
+def add_project_flags(parser: argparse.ArgumentParser, project: str) -> None:
+    """Adds the flags that say what a job takes, and how it gets its paths. `project` describes the default."""
+    parser.add_argument("--project", type=Path, metavar="DIR", help=f"the folder to take (default: {project})")
+    parser.add_argument("--include", action="append", default=[], type=Path, metavar="PATH",
+                        help="take this file or link, although it is hidden, holds a key or leaves the project")
+    for side in ("data", "output"):
+        parser.add_argument(f"--{side}-flag", action="append", default=[], metavar="NAME",
+                            help=f"the script's flag for its {side} path, without dashes")
+        parser.add_argument(f"--{side}-dir", action="append", default=[], metavar="DIR",
+                            help=f"a relative folder that the script has hard-coded for its {side}")
 
 
 def run(args: argparse.Namespace) -> int:

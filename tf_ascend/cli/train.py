@@ -39,14 +39,14 @@ def _add_own_flags(parser: argparse.ArgumentParser) -> None:
                         help="default: a new dated folder in ./output; name that of a full run to resume it")
     parser.add_argument("--cards", type=int, metavar="N",
                         help="default: one, as the rank that RANK_ID and RANK_SIZE describe")
-    switch: Dict[str, Any] = {"type": _switch, "nargs": "?", "const": True, "metavar": "BOOL"}
+    either: Dict[str, Any] = {"type": switch, "nargs": "?", "const": True, "metavar": "BOOL"}
     parser.add_argument("--performance", default=False, help="a short run from fresh weights, for the throughput",
-                        **switch)
+                        **either)
     parser.add_argument("--bind_core", default=True, help="pin each of several ranks to its own cores (default: on)",
-                        **switch)
+                        **either)
     add_json_flag(parser)
 
 
-def _switch(text: str) -> bool:
+def switch(text: str) -> bool:
     """As in the ModelZoo, whose scripts write --bind_core=1, nearly any value means on."""
     return text.lower() not in ("", "0", "false", "no", "off")

@@ -120,10 +120,16 @@ def share_of_cores(position: int, count: int) -> List[int]:
     return cores[first:max((position + 1) * len(cores) // count, first + 1)]
 
 
+def checkout() -> Optional[Path]:
+    """Returns the folder that holds this tf_ascend, unless it is installed."""
+    home = Path(__file__).resolve().parents[2]
+    return None if home.name.endswith("-packages") else home
+
+
 def importing_environment() -> Dict[str, str]:
     """This process's environment, such that a child imports this tf_ascend even where it is not installed."""
     env = dict(os.environ)
-    home = Path(__file__).resolve().parents[2]
-    if not home.name.endswith("-packages"):
+    home = checkout()
+    if home:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(home), env.get("PYTHONPATH")]))
     return env

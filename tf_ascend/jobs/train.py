@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Sequence, Set
+from typing import Any, Callable, Dict, List, Optional, Sequence, Set
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.device.usage import UsageSampler
@@ -41,30 +41,40 @@ def train(model: str, flags: Sequence[str], *, output_path: Optional[Path] = Non
 
     With `cards=None` this process is the one rank that its environment describes. Bad input raises UserError.
     """
-    environment = _environment()
-    root = output_path.absolute() if output_path else _new_folder(model)
+    environment = trainer_environment()
+    root = output_path.absolute() if output_path else new_folder(Path("output"), model)
     flags = [f"--output_path={root}", f"--performance={performance}", *flags]
+
+    def rank_of(record: Record) -> Rank:
+        command = _command(record.refusal_file, model, [*flags, f"--rank_folder={record.folder.name}"])
+        return Rank(record.assignment, command, record.log, record.new_report, environment)
+
+    try:
+        return run_recorded(model, root, rank_of, cards=cards, performance=performance, pin=pin)
+    except UserError:
+        if not output_path:
+            shutil.rmtree(root, ignore_errors=True)  # Made a moment ago, and nothing was trained.
+        raise
+
+
+def run_recorded(name: str, root: Path, rank_of: Callable[[Record], Rank], *, cards: Optional[int], performance: bool,
+                 pin: bool) -> Dict[str, Any]:
+    """Runs a trainer on each card, keeps each rank's record in `root`, prints the last lines and returns a summary."""
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
-        try:
-            records = [stack.enter_context(Record(root, assignment, model, performance).claimed())
-                       for assignment in assign_ranks(cards, writable(root))]
-            ranks = [
-                Rank(record.assignment,
-                     _command(record.refusal_file, model, [*flags, f"--rank_folder={record.folder.name}"]),
-                     record.log, record.new_report, environment) for record in records]
-            with UsageSampler() as usage:
-                status = run_ranks(ranks, pin=pin and len(ranks) > 1, unblamed=[REFUSED])
-            refusals = [refusal for refusal in (record.refusal() for record in records) if refusal]
-            if refusals and not any(record.began_training() for record in records):
-                for record in records:
-                    record.forget_messages()
-                raise UserError(refusals[0])
-        except UserError:
-            if not output_path:
-                stack.close()  # Windows deletes no open file.
-                shutil.rmtree(root, ignore_errors=True)  # Made a moment ago, and nothing was trained.
-            raise
+        records = [stack.enter_context(Record(root, assignment, name, performance).claimed())
+                   for assignment in assign_ranks(cards, writable(root))]
+        ranks = [*map(rank_of, records)]
+        with UsageSampler() as usage:
+            status = run_ranks(ranks, pin=pin and len(ranks) > 1, unblamed=[REFUSED])
+        refusals = [refusal for refusal in (record.refusal() for record in records) if refusal]
+        if refusals and not any(record.began_training() for record in records):
+            for record in records:
+                record.forget_messages()
+            raise UserError(refusals[0])
+        if not status and records[0].trained_nothing():
+            status, refusals = 1, ["the script trained nothing. If it found a finished checkpoint, name a new folder "
+                                   "for its output."]
         summaries = [record.keep(status, time.monotonic() - began, usage.summary()) for record in records]
     causes = {cause["code"]: Finding(**cause) for summary in reversed(summaries) for cause in summary["findings"]}
     for cause in refusals[:1] or list(map(str, causes.values())):
@@ -78,7 +88,8 @@ def model_help(model: str) -> str:
     """The help on the flags that only the model knows. Asking loads TensorFlow in a child, which takes seconds."""
     with tempfile.TemporaryDirectory() as scratch:
         refusal_file = Path(scratch, "refusal")
-        answer = subprocess.run(_command(refusal_file, model, ["--help"]), env=_environment(), stdout=subprocess.PIPE)
+        answer = subprocess.run(_command(refusal_file, model, ["--help"]), env=trainer_environment(),
+                                stdout=subprocess.PIPE)
         if refusal_file.exists():
             raise UserError(refusal_file.read_text("utf-8", "replace"))
     return re.sub(rf"(?m)^  --({'|'.join(_OWN_FLAGS)}|rank_folder)\s*\n( {{8}}.*\n)*", "", answer.stdout.decode())
@@ -107,15 +118,15 @@ def _command(refusal_file: Path, model: str, flags: Sequence[str]) -> List[str]:
     return [sys.executable, "-m", "tf_ascend.jobs.trainer", str(refusal_file), model, *flags]
 
 
-def _environment() -> Dict[str, str]:
+def trainer_environment() -> Dict[str, str]:
     environment = {**importing_environment(), "PYTHONIOENCODING": "utf-8:backslashreplace"}
     # Off the NPU, TensorFlow's own log is only about missing GPUs. On it, errors stay: they name the cause.
     environment.setdefault("TF_CPP_MIN_LOG_LEVEL", "2" if backend_name() == "npu" else "3")
     return environment
 
 
-def _new_folder(model: str) -> Path:
-    stem = Path("output", f"{model}_{time.strftime('%Y%m%d_%H%M%S')}").absolute()
+def new_folder(parent: Path, name: str) -> Path:
+    stem = Path(parent, f"{name}_{time.strftime('%Y%m%d_%H%M%S')}").absolute()
     writable(stem.parent)
     for number in itertools.count(1):
         folder = Path(f"{stem}_{number}") if number > 1 else stem

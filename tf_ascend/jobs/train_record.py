@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, Iterator, List, Optional, Union
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import write_text
@@ -26,7 +26,10 @@ _INTERRUPTED = (129, 130, 143)  # By a hang-up, Ctrl-C or a request to end: ther
 
 
 class Record:
-    """The trainer leaves result.json, its losses and its report in the folder; `keep` files them."""
+    """The trainer leaves result.json, its losses and its report in the folder; `keep` files them.
+
+    A user's script leaves no result.json. Its figures are those of the report.
+    """
 
     def __init__(self, root: Path, assignment: RankAssignment, model: str, performance: bool) -> None:
         self.assignment = assignment
@@ -38,7 +41,7 @@ class Record:
         self.refusal_file = self.folder / ".refusal"
         self.new_report = self.folder / ".report.json"
         self._result = self.folder / "result.json"
-        self._losses = self.folder / ".losses"
+        self.losses = self.folder / ".losses"
         self._log_start = self._losses_start = 0
 
     @contextlib.contextmanager
@@ -54,7 +57,7 @@ class Record:
             except OSError:
                 pass  # Some shared file systems have no locks.
             self.forget_messages()
-            self._log_start, self._losses_start = _size(self.log), _size(self._losses)
+            self._log_start, self._losses_start = _size(self.log), _size(self.losses)
             yield self
 
     def forget_messages(self) -> None:
@@ -70,7 +73,11 @@ class Record:
         return line
 
     def began_training(self) -> bool:
-        return _size(self._losses) > self._losses_start
+        return _size(self.losses) > self._losses_start
+
+    def trained_nothing(self) -> bool:
+        """Returns whether the trainer has left neither a result nor a step in its report."""
+        return not (self._result.exists() or (self.new_report.exists() and _result_of(self.new_report.read_bytes())))
 
     def _causes(self, status: int) -> List[Finding]:
         """What `explain` finds in this run's part of the log. Earlier runs may have failed for other reasons."""
@@ -86,16 +93,17 @@ class Record:
 
     def keep(self, status: int, seconds: float, npu_use: Optional[Dict[str, Any]]) -> Dict[str, Any]:
         """Writes the record, and returns the summary."""
-        report = _take(self.new_report)
+        report, result = _take(self.new_report), _take(self._result)
+        figures = json.loads(result) if result else _result_of(report) if report and not status else {}
         summary = {
             "format_version": FORMAT_VERSION, "model": self._model, "status": status,
             "backend": json.loads(report)["backend"] if report else backend_name(), "performance": self._performance,
             "rank": self.assignment.rank, "ranks": self.assignment.size,
-            "steps": None, "samples_per_second": None, "metrics": {},
-            **json.loads(_take(self._result) or "{}"), "seconds": round(seconds, 1), "npu_use": npu_use,
+            "network": self._model, "steps": None, "samples_per_second": None, "metrics": {},
+            **figures, "seconds": round(seconds, 1), "npu_use": npu_use,
             "findings": [finding._asdict() for finding in self._causes(status)]}
         texts = {"summary.json": json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "report.json": report}
-        if summary.get("batch_size"):
+        if "batch_size" in summary:
             zoo = _zoo_record(summary)
             name = f"{zoo['CaseName']}.log"
             if summary["first_step"] < summary["steps"] or not (self.folder / name).exists():  # Else the old is truer.
@@ -109,7 +117,7 @@ class Record:
 
     def _file_losses(self, path: Path) -> None:
         """Losses that a killed run left come along, since this run went on from it. A performance run did not."""
-        with open(self._losses, "rb+") as losses, open(path, "ab") as filed:
+        with open(self.losses, "ab+") as losses, open(path, "ab") as filed:
             start = losses.seek(self._losses_start if self._performance else 0)
             shutil.copyfileobj(losses, filed)
             losses.truncate(start)  # Not deleted: OBS would keep the old file, and a restart would file it again.
@@ -151,14 +159,22 @@ def closing_lines(summary: Dict[str, Any]) -> List[str]:
     return [f"{label} : {value}" for label, value in figures.items()]
 
 
+def _result_of(report: Union[str, bytes]) -> Dict[str, Any]:
+    training = json.loads(report)["training"]
+    if not training["steps"]:
+        return {}
+    same = {key: training[key] for key in ("steps", "batch_size", "samples_per_second", "milliseconds_per_step")}
+    return {"mode": "train", "first_step": 0, "loss": training["last_loss"], **same}
+
+
 def _zoo_record(summary: Dict[str, Any]) -> Dict[str, Any]:
     kind = "perf" if summary["performance"] else "acc"
     return {
         "Network": summary["network"],
         "RankSize": summary["ranks"],
-        "BatchSize": summary["batch_size"],
+        "BatchSize": summary["batch_size"] or "n/a",
         "DeviceType": platform.machine(),
-        "CaseName": f"{summary['network']}_bs{summary['batch_size']}_{summary['ranks']}p_{kind}",
+        "CaseName": f"{summary['network']}_bs{summary['batch_size'] or 'NA'}_{summary['ranks']}p_{kind}",
         "ActualFPS": _figure(summary["samples_per_second"], 2),
         "TrainingTime": _figure(summary.get("milliseconds_per_step"), 3),
         "ActualLoss": _figure(summary.get("loss"), 6),
@@ -169,8 +185,8 @@ def _zoo_record(summary: Dict[str, Any]) -> Dict[str, Any]:
     }
 
 
-def _figure(value: Optional[float], decimals: int) -> str:
-    return "n/a" if value is None else f"{value:.{decimals}f}"
+def _figure(value: Union[None, str, float], decimals: int) -> str:
+    return "n/a" if value is None else f"{float(value):.{decimals}f}"
 
 
 def _take(path: Path) -> str:

@@ -9,7 +9,9 @@ import threading
 from typing import Any, Callable, Dict, NoReturn, Optional
 
 from tf_ascend.base.errors import UserError
+from tf_ascend.delivery import STUDY_VARIABLE
 from tf_ascend.findings import report as findings_report
+from tf_ascend.jobs import LOSSES_VARIABLE
 from tf_ascend.options.run_flags import RunFlags
 from tf_ascend.runner import children
 from tf_ascend.runner.family import COMMAND_FAILED, DUMPED, FAILED, STARTED, Family, own_rank
@@ -148,6 +150,14 @@ def _follow(flags: RunFlags) -> None:
 
         require_supported(VERSION, "--max-steps")
         limit_steps(flags.max_steps)
+    if os.environ.get(LOSSES_VARIABLE):
+        from tf_ascend.runner.loss_file import keep_losses
+
+        keep_losses(os.environ[LOSSES_VARIABLE])
+    if os.environ.get(STUDY_VARIABLE) and flags.max_steps:
+        from tf_ascend.delivery.study import study_steps
+
+        study_steps(os.environ[STUDY_VARIABLE], flags.max_steps)
 
 
 def _is_worker() -> bool:

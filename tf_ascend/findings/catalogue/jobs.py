@@ -18,4 +18,22 @@ KINDS: List[Kind] = [
         "and the job hangs.",
         "Give the training step the same fetches and input shapes on every rank. "
         "Run summaries and evaluation as calls of their own, or on all ranks."),
+    Kind(
+        "nothing-trained", ERROR, "Under `port`, the script failed, or ended without a training step.",
+        "Correct the cause that port.log shows, and run `port` again."),
+    Kind(
+        "loss-not-kept", ERROR, "No precision setting that the chip allows keeps the loss of float32.",
+        "Normalise the input, or lower the learning rate. `tf-ascend run --dump` and `compare` show the op at fault."),
+    Kind(
+        "float16-untested", WARNING, "`port` could not compare a training step in float16 with float32.",
+        "Compare the losses of two short runs: `tf-ascend run` without and with TF_ASCEND_FLOAT16=on."),
+    Kind(
+        "job-not-packed", ERROR, "`port` could not pack the project as a job. The launchers work all the same.",
+        "Follow the message, and run `port` again."),
+    Kind(
+        "job-lacks-input", WARNING, "The script uses a path or a package that the packed job does not have.",
+        "Name the script's flag for that path with --data-flag or --output-flag, and run `port` again."),
+    Kind(
+        "project-changed", WARNING, "The script changed a file of the project, although it ran in a copy.",
+        "Give the script relative paths. An absolute one in its source leads back to the project."),
 ]

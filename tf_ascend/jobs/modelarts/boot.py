@@ -17,6 +17,7 @@ from tf_ascend.jobs.launch import Rank, run_ranks
 from tf_ascend.jobs.modelarts import flags, node, outputs, overrides, sigterm
 from tf_ascend.jobs.modelarts.job import Job, running
 from tf_ascend.options.run_flags import RunFlags
+from tf_ascend.options.table import INPUT_FILES
 from tf_ascend.storage.addresses import is_remote
 
 _LOG_FOLDER = "job_logs"
@@ -68,16 +69,22 @@ def sort_model_flags(model: str, words: Sequence[str]) -> Tuple[List[str], List[
 
 
 def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[str, Any]] = None,
-                **mapping: Sequence[str]) -> int:
-    """Runs a user's script from its own folder. `run` has the fields of `RunFlags`, `mapping` those of `Paths`."""
+                start: Optional[str] = None, **mapping: Sequence[str]) -> int:
+    """Runs a user's script from its own folder, or from the project's folder `start`.
+
+    `run` has the fields of `RunFlags`, and `mapping` those of `Paths`.
+    """
     paths, packed = Paths(**mapping), RunFlags(**(run or {}))
     home = Path(sys.argv[0]).resolve().parent  # The project is a folder beside the boot file.
     root = next((folder for folder in script.parents if folder.parent == home), script.parent)
     project = outputs.Project(root, script)
     if packed.load and (home / packed.load).is_file():
         packed = packed._replace(load=str(home / packed.load))
+    packed.settings.update((key, str(home / name)) for key, name in list(packed.settings.items())
+                           if key in INPUT_FILES and (home / name).is_file())
+    folder = root / start if start else script.parent
 
-    def start(this: Job, words: List[str]) -> int:
+    def run_script(this: Job, words: List[str]) -> int:
         run_flags, left = overrides.overridden(packed, words[len(arguments):], flags.declared(project.sources()))
         if (paths.data_flags or paths.data_dirs) and not this.data_path:
             raise UserError(f"{script.name} was packed to read its data from --data_url, which is missing. "
@@ -85,10 +92,10 @@ def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[
         for name in paths.data_dirs:
             # An archive or a bucket often holds the folder itself, not only its contents.
             data = Path(this.data_path or "")
-            _link(script.parent / name, data / Path(name).name if (data / Path(name).name).is_dir() else data)
+            _link(folder / name, data / Path(name).name if (data / Path(name).name).is_dir() else data)
         folders = _output_folders(Path(this.output_path), [*paths.output_dirs, *paths.output_flags])
         for name in paths.output_dirs:
-            _link(script.parent / name, folders[name])
+            _link(folder / name, folders[name])
         given = [f"--{name}={this.data_path}/" for name in paths.data_flags]
         given += [f"--{name}={folders[name]}/" for name in paths.output_flags]
         rank = _rank(this, ["run"])
@@ -97,8 +104,8 @@ def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[
             print(f"tf_ascend: running {script.name} with {' '.join(ours)}", file=sys.stderr)
         kept = rank.log.with_suffix(".json")
         report = Path(os.environ.get("TF_ASCEND_REPORT") or kept)
-        status = _run(rank._replace(command=[*rank.command, *ours, script.name, *arguments, *left, *given],
-                                    cwd=script.parent, report=report))
+        command = [*rank.command, *ours, os.path.relpath(script, folder), *arguments, *left, *given]
+        status = _run(rank._replace(command=command, cwd=folder, report=report))
         if report != kept and report.is_file():
             with contextlib.suppress(OSError):  # The status must get through.
                 shutil.copyfile(report, kept)
@@ -106,7 +113,7 @@ def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[
             _explain(rank.log, status)
         return status
 
-    return _boot(start, arguments, project)
+    return _boot(run_script, arguments, project)
 
 
 def _output_folders(root: Path, names: Sequence[str]) -> Dict[str, Path]:

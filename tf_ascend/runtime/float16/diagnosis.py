@@ -23,15 +23,16 @@ class Diagnosis:
     """For one signature. Each search starts from the fixes that were already given."""
 
     def __init__(self, precision: Precision, ops: Dict[str, tf.Operation], has_scaler: bool) -> None:
-        self._given = self._precision = precision
+        self._given = self.precision = precision
         self._ops, self._has_scaler = ops, has_scaler
         self._first_loss = 0.0
+        self.loss_scale = 1.0  # With `precision`, what the fixes so far add up to.
 
     def of_overflow(self, replay: Optional[Replay], site: Site, step: int) -> List[Finding]:
         """Returns the findings for a step whose first overflow was at `site`. Without a replay there is no search."""
         if replay is None:
             return [self._saturation(site, step, _UNTRIED)]
-        program, precision = replay.program, self._precision
+        program, precision = replay.program, self.precision
         float32 = replay.trial(None, fetches=[site.tensor] if site.tensor in program.fetchable else [])
         if not float32.is_clean:
             return []  # Float16 is not to blame.
@@ -47,7 +48,7 @@ class Diagnosis:
         mixlist = search.smallest_mixlist(replay, precision, faulty)
         if mixlist is None:
             return [self._saturation(first, step, _NO_LIST, peaks)]
-        self._precision, fix = mixlist.precision, self._fix(mixlist.precision)
+        self.precision, fix = mixlist.precision, self._fix(mixlist.precision)
         causes: Dict[str, Finding] = {}
         for trial in mixlist.trials:
             flagged = search.first_overflow(trial)
@@ -61,14 +62,15 @@ class Diagnosis:
 
     def of_underflow(self, replay: Replay, step: int) -> List[Finding]:
         """Returns a finding if the step's gradients flush to zero."""
-        unscaled = replay.trial(self._precision, 1.0)
+        unscaled = replay.trial(self.precision, 1.0)
         loss = abs(unscaled.losses[-1] or 0.0)
         self._first_loss = self._first_loss or loss
         if not unscaled.is_clean or loss < self._first_loss / 100:  # A model that has learnt it all has no gradient.
             return []
-        lost = search.underflow(replay, self._precision, unscaled)
+        lost = search.underflow(replay, self.precision, unscaled)
         if lost is None:
             return []
+        self.loss_scale = lost.loss_scale
         scale = f"{lost.loss_scale:.0f}"
         fix = f'Multiply the loss scale by {scale}, or use "dynamic".' if self._has_scaler else (
             f"Scale the loss: `tf-ascend run --loss-scale {scale}`, or "

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 from tf_ascend.findings import Finding
 from tf_ascend.findings.report import TRAINING, record
 from tf_ascend.graph import state
+from tf_ascend.graph.nodes import Node
 from tf_ascend.graph.origin import callers_name
 from tf_ascend.passes.float16 import flag
 from tf_ascend.passes.float16.node_defs import node_name
@@ -26,6 +27,17 @@ _MOST_SEARCHES = 3
 _SAMPLED_STEPS = frozenset(16**power for power in range(8))
 
 
+def scaler_of(nodes: List[Node]) -> List[Node]:
+    """Returns the nodes of a step's loss scaler, if it has one."""
+    return [node for node in nodes if _LOSS_SCALER.search(node.name) or node.name.endswith("/overflow_flag")]
+
+
+def dynamic_scales(nodes: List[Node]) -> List[str]:
+    """Returns the names of the variables that hold a dynamic loss scale."""
+    return [node.name for node in scaler_of(nodes) if node.type in VARIABLES and state.writers(node)
+            and node.op.get_attr("dtype") == tf.float32 and not node.op.get_attr("shape").dim]
+
+
 class Float16Observer(Observer):
     @staticmethod
     def applies(executor: Any) -> bool:
@@ -38,9 +50,7 @@ class Float16Observer(Observer):
 
     def __init__(self, run: TrainingRun) -> None:
         self._executor, self._lowering = run.executor, run.executor.private.lowering
-        scaler = [node for node in run.nodes if _LOSS_SCALER.search(node.name) or node.name.endswith("/overflow_flag")]
-        self._dynamic_scales = [node.name for node in scaler if node.type in VARIABLES and state.writers(node)
-                                and node.op.get_attr("dtype") == tf.float32 and not node.op.get_attr("shape").dim]
+        self._dynamic_scales = dynamic_scales(run.nodes)
         self._ops = {node.name: node.op for node in run.nodes}
         self._recorder: Optional[Recorder] = None
         self._copied: List[str] = []  # The variables to copy before each step.
@@ -48,7 +58,7 @@ class Float16Observer(Observer):
         self._guards: List[Epsilon] = []
         with contextlib.suppress(NotReplayable):
             self._use(Recorder(run))
-        self._diagnosis = Diagnosis(self._lowering.precision, self._ops, has_scaler=bool(scaler))
+        self._diagnosis = Diagnosis(self._lowering.precision, self._ops, has_scaler=bool(scaler_of(run.nodes)))
         self._weights: Arrays = {}
         self._steps = self._searches = self._counted = 0
         self._known: Set[flag.Site] = set()

@@ -4,7 +4,7 @@ import os
 import re
 import zipfile
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 import tf_ascend
 from tf_ascend.base.errors import UserError
@@ -17,12 +17,14 @@ from tf_ascend.jobs.modelarts.pack.folder import BOOT_FILE, FIRST_LINE, Content,
 from tf_ascend.jobs.modelarts.pack.project import CACHES, select
 from tf_ascend.jobs.modelarts.pack.requirements import Requirements
 from tf_ascend.options.run_flags import RunFlags
+from tf_ascend.options.table import INPUT_FILES
 
-__all__ = ["BOOT_FILE", "Packed", "pack"]
+__all__ = ["BOOT_FILE", "Observed", "Packed", "pack"]
 
 _PROJECT = "project"  # A folder of its own, since the user's script may be named train_npu.py too.
 _LIBRARY = "tf_ascend.zip"  # As loose files, it would use a third of the entries that the platform allows.
 _REFERENCE = "reference.h5"
+_OPTION_FILES = "options"
 _PACKAGE = Path(tf_ascend.__file__).resolve().parent
 _BOOT = FIRST_LINE + f"""import sys
 import tempfile
@@ -50,12 +52,20 @@ class Packed(NamedTuple):
     paths: Optional[Paths]  # None for a model.
 
 
+class Observed(NamedTuple):
+    """What a run of the script has shown."""
+
+    start: Optional[Path] = None  # The folder where it starts, if that is not its own.
+    imports: Mapping[str, str] = {}  # Top-level modules from outside the project, each with its place.
+    unused: Sequence[Path] = ()  # Files and folders to leave out.
+
+
 def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: Optional[Path] = None,
-         included: Sequence[Path] = (), run: Optional[RunFlags] = None) -> Packed:
+         included: Sequence[Path] = (), run: Optional[RunFlags] = None, observed: Optional[Observed] = None) -> Packed:
     """Writes the code folder for a model's name or a script's path. An earlier one at `out` is brought up to date."""
     out, run = out.resolve(), run or RunFlags()
     if what not in train.MODELS:
-        return _pack_script(what, out, arguments, paths, project, included, run)
+        return _pack_script(what, out, arguments, paths, project, included, run, observed or Observed())
     if run.words():
         raise UserError(f"{run.words()[0]} is for scripts. Give {what} its own flags after --, such as --train_steps.")
     if project or included or any(paths):
@@ -69,25 +79,29 @@ def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: 
 
 
 def _pack_script(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: Optional[Path],
-                 included: Sequence[Path], run: RunFlags) -> Packed:
+                 included: Sequence[Path], run: RunFlags, observed: Observed) -> Packed:
     script = Path(os.path.abspath(what))
     if not script.is_file() or script.suffix.lower() not in (".py", ".sh"):
         raise UserError(f"{what} is neither a .py or .sh file nor one of {', '.join(train.MODELS)}. Check the name.")
     script = script.parent.resolve() / script.name
     root = (project or script.parent).resolve()
     paths = _completed(paths, script)
-    chosen = select(script, root, [out, _PACKAGE, *_mapped_folders(script, root, out, paths)], included)
+    start = observed.start or script.parent
+    mapped = _mapped_folders(script, start, root, out, paths)
+    chosen = select(script, root, [out, _PACKAGE, *mapped, *observed.unused], included)
     name = script.relative_to(root).as_posix()
-    needs = requirements.resolve(name, chosen.files)
+    needs = requirements.resolve(name, chosen.files, observed.imports)
     # The platform looks for the list, and for the wheels that it names, beside the boot file.
     files: Dict[str, Content] = {wheel: chosen.files.pop(source) for wheel, source in needs.wheels.items()}
     chosen.files.pop(requirements.FILE, None)
     files.update((f"{_PROJECT}/{name}", path) for name, path in chosen.files.items())
     files[_LIBRARY] = _zip_library(out, with_models=False)
-    run = _with_reference(run, files)
+    run = _with_input_files(_with_reference(run, files), files)
     given = {name: value for name, value in run._asdict().items() if value}
     mapping = f", run={given!a}" * bool(given) + "".join(
         f", {key}={list(value)!a}" for key, value in paths._asdict().items() if value)
+    if start != script.parent:
+        mapping += f", start={start.relative_to(root).as_posix()!a}"
     call = f"boot_script(HERE / {f'{_PROJECT}/{name}'!a}, {list(arguments)!a}{mapping})"
     return Packed(out, _write(out, files, call, needs), chosen.left_out, needs, paths)
 
@@ -105,6 +119,14 @@ def _with_reference(run: RunFlags, files: Dict[str, Content]) -> RunFlags:
     name = next((name for name, content in files.items() if content == path), _REFERENCE)
     files[name] = path
     return run._replace(load=name)
+
+
+def _with_input_files(run: RunFlags, files: Dict[str, Content]) -> RunFlags:
+    """Adds the files that options such as modify_mixlist name, and returns the flags with their names in the job."""
+    named = {key: Path(path) for key, path in run.settings.items() if key in INPUT_FILES and os.path.isfile(path)}
+    names = {key: f"{_OPTION_FILES}/{key}{path.suffix}" for key, path in named.items()}
+    files.update((names[key], path) for key, path in named.items())
+    return run._replace(settings={**run.settings, **names})
 
 
 def _write(out: Path, files: Dict[str, Content], call: str, needs: Requirements) -> Written:
@@ -151,13 +173,13 @@ def _completed(paths: Paths, script: Path) -> Paths:
                           output_flags=names(paths.output_flags, paths.output_dirs, "train_url"))
 
 
-def _mapped_folders(script: Path, root: Path, out: Path, paths: Paths) -> List[Path]:
+def _mapped_folders(script: Path, start: Path, root: Path, out: Path, paths: Paths) -> List[Path]:
     """Returns the folders that become links in the job, and raises UserError unless the places fit together."""
     if root not in script.parents:
         raise UserError(f"{script} is not inside --project={root}. Name a folder above the script.")
     if out in (root, *root.parents) or out in script.parents:
         raise UserError(f"--out={out} holds the project itself. Name a new folder.")
-    mapped = [Path(os.path.normpath(script.parent / name)) for name in (*paths.data_dirs, *paths.output_dirs)]
+    mapped = [Path(os.path.normpath(start / name)) for name in (*paths.data_dirs, *paths.output_dirs)]
     for name, path in zip((*paths.data_dirs, *paths.output_dirs), mapped):
         if os.path.isabs(name) or root not in path.parents or path in script.parents:
             raise UserError(f"{name} is not a folder of its own inside {root}. Give it as the script does, relative "

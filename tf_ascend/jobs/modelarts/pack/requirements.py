@@ -35,8 +35,12 @@ class Requirements(NamedTuple):
     unresolved: List[str]  # Each with its place.
 
 
-def resolve(script: str, files: Mapping[str, Path]) -> Requirements:
-    """Returns what the job must install for `script`, which is a key of the project's `files`."""
+def resolve(script: str, files: Mapping[str, Path], imported: Optional[Mapping[str, str]] = None) -> Requirements:
+    """Returns what the job must install for `script`, which is a key of the project's `files`.
+
+    Args:
+        imported: Modules that a run was seen to import, each with its place.
+    """
     found = Requirements([], {}, [], [])
     listed: Dict[str, str] = {}
     # A list that was written for the platform says all that the user wants from a list.
@@ -67,14 +71,15 @@ def resolve(script: str, files: Mapping[str, Path]) -> Requirements:
             listed[package] = package if package in _UNPINNED else line
             found.lines.append(listed[package])  # One package may have a line for each Python.
     found.lines.extend(found.wheels)
-    _add_imports(found, listed, script, files)
+    _add_imports(found, listed, script, files, imported or {})
     return found
 
 
-def _add_imports(found: Requirements, listed: Dict[str, str], script: str, files: Mapping[str, Path]) -> None:
+def _add_imports(found: Requirements, listed: Dict[str, str], script: str, files: Mapping[str, Path],
+                 imported: Mapping[str, str]) -> None:
     imports = find_imports(script, files)
     found.unresolved.extend(f"the imports of {name}, which this Python cannot parse" for name in imports.unread)
-    for module, place in sorted(imports.modules.items()):
+    for module, place in sorted({**imported, **imports.modules}.items()):
         if _PROVIDED.fullmatch(_normalize(module)) or _normalize(module) in listed:
             continue
         line = _PACKAGES.get(module) or _installed_package(module)

@@ -1,0 +1,215 @@
+"""Choosing the fastest precision settings under which recorded steps keep the loss of float32."""
+import math
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from tf_ascend.findings import NOTE, Finding, finding
+from tf_ascend.graph.origin import callers_name, line_of
+from tf_ascend.options.settings import Settings
+from tf_ascend.runtime.float16.diagnosis import Diagnosis
+from tf_ascend.runtime.float16.observer import dynamic_scales, scaler_of
+from tf_ascend.runtime.float16.settings import precision_of
+from tf_ascend.runtime.observers import TrainingRun
+from tf_ascend.runtime.replay import NotReplayable, Recorder, Replay, Trial
+from tf_ascend.runtime.replay.recorder import Arrays
+from tf_ascend.target.float16 import MATRIX, MATRIX_INPUTS, MATRIX_OPS, MIXED, ORIGIN, Precision
+from tf_ascend.target.kernels import kernels_of
+
+TOLERANCE = 0.02
+_MOST_SEARCHES = 3  # For a float32 list. Each starts from the first step that still overflows.
+_LATER_NAMES = {MIXED: "mixed_float16", MATRIX_INPUTS: "cube_fp16in_fp32out", ORIGIN: "origin"}
+
+
+class Recording:
+    """The steps of one optimizer. A GAN has two, and each is repeated against the other's first weights."""
+
+    def __init__(self, run: TrainingRun, recorder: Recorder) -> None:
+        self.run, self.recorder = run, recorder
+        self.weights: Arrays = {}
+        self.batches: List[Arrays] = []
+
+
+class Attempt(NamedTuple):
+    precision: Precision
+    loss_scale: Optional[float]
+    trials: List[Trial]  # One for each recording.
+    deviation: Optional[float]  # None if no loss is known.
+
+    @property
+    def keeps_loss(self) -> bool:
+        return all(trial.is_clean for trial in self.trials) and (self.deviation or 0) <= TOLERANCE
+
+
+class Choice:
+    def __init__(self, uses_later_names: bool) -> None:
+        self.attempts: List[Attempt] = []
+        self.chosen: Optional[Attempt] = None
+        self.references: List[Trial] = []
+        self.names: List[Optional[str]] = []  # Of the losses.
+        self.findings: List[Finding] = []
+        self.fixed: List[Finding] = []  # What the chosen settings remove.
+        self.uses_later_names = uses_later_names
+
+    @property
+    def kernels(self) -> Dict[str, List[str]]:
+        """The ops that compute in float16."""
+        trials = self.chosen.trials if self.chosen else []
+        return {name: kernels for trial in trials for name, kernels in trial.kernels.items()}
+
+    def as_json(self) -> Dict[str, Any]:
+        return {
+            "attempts": [{**self._settings(attempt), "is_chosen": attempt is self.chosen,
+                          "keeps_loss": attempt.keeps_loss, "deviation": _number(attempt.deviation),
+                          "overflowed_steps": sum(bool(sites) for one in attempt.trials for sites in one.overflows),
+                          "losses": [[*map(_number, trial.losses)] for trial in attempt.trials]}
+                         for attempt in self.attempts],
+            "float32": [{"name": name, "losses": [*map(_number, trial.losses)]}
+                        for name, trial in zip(self.names, self.references)],
+            "findings": [found._asdict() for found in self.findings],
+            "fixed": [found._asdict() for found in self.fixed],
+        }
+
+    def _settings(self, attempt: Attempt) -> Dict[str, Any]:
+        mode = attempt.precision.mode
+        options = {"precision_mode_v2": _LATER_NAMES[mode]} if self.uses_later_names else {"precision_mode": mode}
+        return {"options": options, "mixlist": attempt.precision.mixlist(), "loss_scale": attempt.loss_scale}
+
+
+def choose(recordings: Sequence[Recording], settings: Settings, untested: Sequence[str]) -> Choice:
+    """Tries mixed precision, then the modes with less float16, until one keeps the loss.
+
+    Args:
+        settings: The script's own.
+        untested: Why other steps could not be recorded.
+    """
+    choice = Choice(bool(settings.values.get("precision_mode_v2")))
+    try:
+        if recordings:
+            _Search(recordings, choice).run(precision_of(settings))
+    except NotReplayable as error:
+        choice, untested = Choice(choice.uses_later_names), [str(error)]
+    for reason in untested[:1]:
+        choice.findings.append(finding("float16-untested", f"A training step cannot be repeated: {reason}"))
+    return choice
+
+
+def deviation(losses: Sequence[Optional[float]], reference: Sequence[Optional[float]]) -> Optional[float]:
+    """Returns the largest relative distance of a step's loss. One that is near 0 counts as the median one."""
+    if None in reference:
+        return None
+    ours, right = np.array(losses, float), np.array(reference, float)
+    if not np.isfinite(ours).all():
+        return math.inf
+    return float(np.max(np.abs(ours - right) / np.maximum(np.abs(right), max(np.median(np.abs(right)), 1e-30))))
+
+
+class _Search:
+    def __init__(self, recordings: Sequence[Recording], choice: Choice) -> None:
+        self._recordings, self._choice = recordings, choice
+        self._has_scaler = any(scaler_of(one.run.nodes) for one in recordings)
+        self._is_dynamic = any(dynamic_scales(one.run.nodes) for one in recordings)
+        self._replays = [Replay(one.recorder.program, _weights(one), one.batches) for one in recordings]
+        self._causes: List[Finding] = []
+
+    def run(self, given: Precision) -> None:
+        choice = self._choice
+        choice.names = [replay.program.loss and callers_name(replay.program.loss) for replay in self._replays]
+        choice.references = [replay.trial(None) for replay in self._replays]
+        for recording, reference in zip(self._recordings, choice.references):
+            loss = recording.recorder.program.loss
+            if not reference.is_clean:
+                choice.findings.append(finding(
+                    "loss-not-kept", f"At step {reference.finite.index(False) + 1}, the loss or a gradient is NaN or "
+                    "infinite in float32 already.", loss and line_of(recording.recorder.ops[loss.partition(":")[0]]),
+                    mend="Lower the learning rate, or check the input and each log and division. Then port again."))
+                return
+        if not all(choice.names):
+            choice.findings.append(finding(
+                "float16-untested", "A step has no single loss, so it was tested for overflows only."))
+        for precision in self._candidates(given):
+            choice.chosen = self._best_of(precision)
+            if choice.chosen.keeps_loss:
+                fix = "None is needed: the settings that `port` chose remove it."
+                choice.fixed = [found._replace(severity=NOTE, mend=fix) for found in self._causes]
+                return
+        closest = min(choice.attempts, key=lambda attempt: attempt.deviation or 0)
+        choice.chosen, distance = closest, closest.deviation or 0
+        how = f"is {distance:.1%} from float32's" if TOLERANCE < distance < math.inf else "overflows"
+        choice.findings += [finding("loss-not-kept", f"Under the best settings, {closest.precision.mode}, the loss "
+                                    f"still {how}."), *self._causes]
+
+    def _candidates(self, given: Precision) -> Iterator[Precision]:
+        yield given._replace(mode=MIXED)
+        kernels = [kernels_of(node.op, given.chip) for replay in self._replays
+                   for node in replay.program.nodes.values() if node.op in MATRIX_OPS]
+        has_float32 = all(one is None or "float32" in one.core for one in kernels)
+        for mode in (MATRIX, MATRIX_INPUTS, *[ORIGIN] * has_float32):
+            if mode in _LATER_NAMES or not self._choice.uses_later_names:
+                yield given._replace(mode=mode, moves=frozenset())
+
+    def _best_of(self, precision: Precision) -> Attempt:
+        """Adds to the float32 list while steps overflow, and then scales the loss if gradients underflow."""
+        attempt = self._attempt(precision, None)
+        for _ in range(_MOST_SEARCHES if precision.mode == MIXED else 0):
+            longer = self._with_list(attempt)
+            if longer == attempt.precision:
+                break
+            attempt = self._attempt(longer, None)
+        if precision.mode == ORIGIN or not all(trial.is_clean for trial in attempt.trials):
+            return attempt
+        scale = self._needed_scale(attempt.precision)
+        for smaller in (scale, scale / 2**5) if scale else ():  # A later step's gradients may be larger.
+            attempt = self._attempt(attempt.precision, smaller)
+            if all(trial.is_clean for trial in attempt.trials):
+                break
+        return attempt
+
+    def _attempt(self, precision: Precision, scale: Optional[float]) -> Attempt:
+        trials = [replay.trial(precision, scale if replay.program.seeds else None) for replay in self._replays]
+        known = [deviation(trial.losses, right.losses) for trial, right in zip(trials, self._choice.references)]
+        largest = max((one for one in known if one is not None), default=None)
+        attempt = Attempt(precision, None if self._has_scaler else scale, trials, largest)
+        self._choice.attempts.append(attempt)
+        return attempt
+
+    def _with_list(self, attempt: Attempt) -> Precision:
+        for recording, replay, trial in zip(self._recordings, self._replays, attempt.trials):
+            step = next((step for step, sites in enumerate(trial.overflows, 1) if sites), None)
+            if step and trial.overflows[step - 1][0].node in recording.recorder.ops:
+                diagnosis = Diagnosis(attempt.precision, recording.recorder.ops, self._has_scaler)
+                self._note(diagnosis.of_overflow(_first(replay, step), trial.overflows[step - 1][0], step))
+                if diagnosis.precision != attempt.precision:
+                    return diagnosis.precision
+        return attempt.precision
+
+    def _needed_scale(self, precision: Precision) -> Optional[float]:
+        """A scale of the script's own stays in charge. If it is dynamic, it would find the one that is returned."""
+        scales = []
+        for recording, replay in zip(self._recordings, self._replays):
+            diagnosis = Diagnosis(precision, recording.recorder.ops, self._has_scaler)
+            found = diagnosis.of_underflow(_first(replay, 1), 1) if replay.program.seeds else []
+            if self._has_scaler and not self._is_dynamic:
+                self._choice.findings += [one for one in found if precision.mode == MIXED]
+            elif found:
+                self._note([] if self._has_scaler else found)
+                scales.append(diagnosis.loss_scale)
+        return max(scales, default=None)
+
+    def _note(self, findings: Sequence[Finding]) -> None:
+        told = {(found.code, found.where) for found in self._causes}
+        self._causes += [found for found in findings if (found.code, found.where) not in told]
+
+
+def _first(replay: Replay, steps: int) -> Replay:
+    return Replay(replay.program, replay.weights, replay.batches[:steps])
+
+
+def _weights(recording: Recording) -> Arrays:
+    """A dynamic loss scale finds its size by overflowing, which is no fault, so it starts at 1."""
+    scales = dynamic_scales(recording.run.nodes)
+    return {name: np.ones_like(value) if name in scales else value for name, value in recording.weights.items()}
+
+
+def _number(value: Optional[float]) -> Optional[float]:
+    return value if value is not None and math.isfinite(value) else None

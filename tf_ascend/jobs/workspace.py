@@ -1,0 +1,98 @@
+"""A working copy of a user's project, so that a script's checkpoints and logs leave the project as it is."""
+import os
+import shutil
+from pathlib import Path
+from typing import Dict, List, NamedTuple, Sequence, Tuple
+
+from tf_ascend.jobs.modelarts.pack.folder import is_code_folder
+
+MOST_BYTES = 2 * 10**9  # To copy. The largest files beyond that are linked.
+MOST_ENTRIES = 2000  # A fuller folder is a data set, and is linked whole.
+RESULT_FILE = "port.json"  # Marks a folder that `port` wrote.
+RESULTS_MARK = ".tf-ascend-results"  # Marks a launcher's --output_path.
+_STATE_FILE = "checkpoint"  # TensorFlow's list of a folder's checkpoints.
+
+
+class Listing(NamedTuple):
+    folders: List[Path]
+    files: Dict[Path, Tuple[int, int]]  # Each with its size and the time of its last change.
+    linked: List[Path]  # Links, and what is not worth a copy.
+    ours: List[Path]  # Folders that tf-ascend wrote. They are no part of the project.
+
+    def checkpoint_lists(self) -> List[Path]:
+        return [path for path in self.files if path.name == _STATE_FILE]
+
+
+class Workspace(NamedTuple):
+    root: Path  # The project's folder, resolved.
+    start: str = "."  # The folder in it where the script starts.
+    parts: Sequence[str] = ()  # The entries of `root` that belong to the project. Without any, all do.
+    fresh: bool = False  # Whether to hide old checkpoints, from which the script would resume.
+
+    def listing(self, left_out: Sequence[Path] = ()) -> Listing:
+        found = Listing([self.root], {}, [], [])
+        for folder in found.folders:  # It grows as it is read.
+            for path in sorted(folder.iterdir()):
+                if path.name == "__pycache__" or (folder == self.root and self.parts and path.name not in self.parts):
+                    continue
+                if path.is_symlink() or not os.access(path, os.R_OK) or not (path.is_dir() or path.is_file()):
+                    found.linked.append(path)
+                elif path.is_file():
+                    found.files[path] = path.stat().st_size, path.stat().st_mtime_ns
+                elif path in left_out or _is_ours(path):
+                    found.ours.append(path)
+                else:
+                    (found.linked if _is_bulk(path) else found.folders).append(path)
+        return found
+
+    def copy(self, to: Path, listing: Listing) -> Path:
+        """Makes the copy, and returns where the script starts. In an earlier copy, the newer of two files stays."""
+        for folder in listing.folders:
+            (to / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)
+        hidden, linked, size = listing.checkpoint_lists() if self.fresh else [], list(listing.linked), 0
+        for path in sorted(listing.files.keys() - hidden, key=listing.files.__getitem__):
+            size += listing.files[path][0]
+            copy = to / path.relative_to(self.root)
+            if size > MOST_BYTES:
+                linked.append(path)
+            elif not copy.exists() or copy.stat().st_mtime_ns < listing.files[path][1]:
+                if os.path.lexists(copy):
+                    copy.unlink()
+                shutil.copy2(path, copy)
+                if path.name == _STATE_FILE:  # Its paths may be absolute, and a Saver deletes the oldest of them.
+                    copy.write_bytes(path.read_bytes().replace(_prefix(self.root), _prefix(to)))
+        for path in linked:
+            copy, real = to / path.relative_to(self.root), Path(os.path.realpath(path))
+            if not os.path.lexists(copy):
+                leads_inside = path.is_symlink() and self.root in (real, *real.parents)
+                copy.symlink_to(to / real.relative_to(self.root) if leads_inside else real)
+        return to / self.start
+
+    def relative(self, word: str) -> str:
+        """Returns an argument in which an absolute path into the project is relative to the start."""
+        flag, path = split_path(word)
+        real = Path(os.path.realpath(path))
+        if not os.path.isabs(path) or self.root not in (real, *real.parents):
+            return word
+        return flag + os.path.relpath(real, self.root / self.start) + "/" * path.endswith("/")
+
+
+def split_path(word: str) -> Tuple[str, str]:
+    """Returns the `--flag=` of an argument, which may be empty, and the rest."""
+    flag, equals, value = word.partition("=")
+    return (flag + equals, value) if word.startswith("-") else ("", word)
+
+
+def _prefix(folder: Path) -> bytes:
+    """Returns the start of a path below `folder`, as protobuf's text format writes it."""
+    return b'"' + b"".join(b"\\%03o" % byte if byte > 126 else bytes([byte]) for byte in os.fsencode(folder)) + b"/"
+
+
+def _is_ours(folder: Path) -> bool:
+    is_delivery = os.path.exists(folder / RESULT_FILE) and os.path.exists(folder / "port.html")
+    return is_delivery or os.path.exists(folder / RESULTS_MARK) or is_code_folder(folder)
+
+
+def _is_bulk(folder: Path) -> bool:
+    names = os.listdir(folder)
+    return folder.name == ".git" or len(names) > MOST_ENTRIES or "pyvenv.cfg" in names or "conda-meta" in names
