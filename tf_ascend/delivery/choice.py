@@ -5,18 +5,25 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
 import numpy as np
 
 from tf_ascend.findings import NOTE, Finding, finding
-from tf_ascend.graph.origin import callers_name, line_of
+from tf_ascend.graph.origin import callers_name, callers_op, line_of
+from tf_ascend.graph.state import writers, written_weights
+from tf_ascend.options.loss_scaling import LossScale
 from tf_ascend.options.settings import Settings
 from tf_ascend.runtime.float16.diagnosis import Diagnosis
 from tf_ascend.runtime.float16.observer import dynamic_scales, scaler_of
+from tf_ascend.runtime.float16.search import input_guards
 from tf_ascend.runtime.float16.settings import precision_of
 from tf_ascend.runtime.observers import TrainingRun
 from tf_ascend.runtime.replay import NotReplayable, Recorder, Replay, Trial
 from tf_ascend.runtime.replay.recorder import Arrays
 from tf_ascend.target.float16 import MATRIX, MATRIX_INPUTS, MATRIX_OPS, MIXED, ORIGIN, Precision
 from tf_ascend.target.kernels import kernels_of
+from tf_ascend.training.scaler import FIRST_SCALE
 
 TOLERANCE = 0.02
+DYNAMIC = "dynamic"
+_FIXED_SCALES, _HEADROOM = (2.0**10, 2.0**7, 2.0**4), 8
+_UPDATERS = ("apply_gradients", "get_updates")
 _MOST_SEARCHES = 3  # For a float32 list. Each starts from the first step that still overflows.
 _LATER_NAMES = {MIXED: "mixed_float16", MATRIX_INPUTS: "cube_fp16in_fp32out", ORIGIN: "origin"}
 
@@ -32,13 +39,17 @@ class Recording:
 
 class Attempt(NamedTuple):
     precision: Precision
-    loss_scale: Optional[float]
+    loss_scale: Optional[LossScale]
     trials: List[Trial]  # One for each recording.
     deviation: Optional[float]  # None if no loss is known.
 
     @property
+    def is_clean(self) -> bool:
+        return all(trial.is_clean for trial in self.trials)
+
+    @property
     def keeps_loss(self) -> bool:
-        return all(trial.is_clean for trial in self.trials) and (self.deviation or 0) <= TOLERANCE
+        return self.is_clean and (self.deviation or 0) <= TOLERANCE
 
 
 class Choice:
@@ -72,8 +83,9 @@ class Choice:
 
     def _settings(self, attempt: Attempt) -> Dict[str, Any]:
         mode = attempt.precision.mode
+        scale = int(attempt.loss_scale) if isinstance(attempt.loss_scale, float) else attempt.loss_scale
         options = {"precision_mode_v2": _LATER_NAMES[mode]} if self.uses_later_names else {"precision_mode": mode}
-        return {"options": options, "mixlist": attempt.precision.mixlist(), "loss_scale": attempt.loss_scale}
+        return {"options": options, "mixlist": attempt.precision.mixlist(), "loss_scale": scale}
 
 
 def choose(recordings: Sequence[Recording], settings: Settings, untested: Sequence[str]) -> Choice:
@@ -109,6 +121,7 @@ class _Search:
         self._recordings, self._choice = recordings, choice
         self._has_scaler = any(scaler_of(one.run.nodes) for one in recordings)
         self._is_dynamic = any(dynamic_scales(one.run.nodes) for one in recordings)
+        self._may_scale = not self._has_scaler and all(map(_can_be_scaled, recordings))
         self._replays = [Replay(one.recorder.program, _weights(one), one.batches) for one in recordings]
         self._causes: List[Finding] = []
 
@@ -132,6 +145,7 @@ class _Search:
             if choice.chosen.keeps_loss:
                 fix = "None is needed: the settings that `port` chose remove it."
                 choice.fixed = [found._replace(severity=NOTE, mend=fix) for found in self._causes]
+                self._check_guards(choice.chosen)
                 return
         closest = min(choice.attempts, key=lambda attempt: attempt.deviation or 0)
         choice.chosen, distance = closest, closest.deviation or 0
@@ -149,60 +163,90 @@ class _Search:
                 yield given._replace(mode=mode, moves=frozenset())
 
     def _best_of(self, precision: Precision) -> Attempt:
-        """Adds to the float32 list while steps overflow, and then scales the loss if gradients underflow."""
+        """Adds to the float32 list while steps overflow, and then finds a loss scale."""
+        is_mixed = precision.mode == MIXED
+        if is_mixed and self._may_scale:  # The usual outcome, which one attempt can prove.
+            usual = self._attempt(precision, DYNAMIC)
+            if usual.keeps_loss and self._needed_scale(precision) <= FIRST_SCALE:
+                return usual
+            self._choice.attempts.pop()
         attempt = self._attempt(precision, None)
-        for _ in range(_MOST_SEARCHES if precision.mode == MIXED else 0):
+        for _ in range(_MOST_SEARCHES * is_mixed):
             longer = self._with_list(attempt)
             if longer == attempt.precision:
                 break
             attempt = self._attempt(longer, None)
-        if precision.mode == ORIGIN or not all(trial.is_clean for trial in attempt.trials):
+        if precision.mode == ORIGIN or not attempt.is_clean:
             return attempt
-        scale = self._needed_scale(attempt.precision)
-        for smaller in (scale, scale / 2**5) if scale else ():  # A later step's gradients may be larger.
-            attempt = self._attempt(attempt.precision, smaller)
-            if all(trial.is_clean for trial in attempt.trials):
-                break
-        return attempt
+        needed = self._needed_scale(attempt.precision)
+        if needed > 1 and self._is_dynamic:  # The script's scaler would get there.
+            return self._attempt(attempt.precision, needed)
+        # Gradients shrink as training goes on, so mixed precision gets a scale even if these steps need none.
+        return self._scaled(attempt, needed) if self._may_scale and (is_mixed or needed > 1) else attempt
 
-    def _attempt(self, precision: Precision, scale: Optional[float]) -> Attempt:
-        trials = [replay.trial(precision, scale if replay.program.seeds else None) for replay in self._replays]
+    def _scaled(self, unscaled: Attempt, needed: float) -> Attempt:
+        """A dynamic scale that starts too high skips the first steps. A fixed one leaves room for larger gradients."""
+        precision = unscaled.precision
+        attempt = self._attempt(precision, DYNAMIC if needed <= FIRST_SCALE else needed)
+        if attempt.is_clean:
+            return attempt
+        for scale in _FIXED_SCALES:
+            if all(trial.is_clean for trial in self._trials(precision, scale * _HEADROOM)):
+                return self._attempt(precision, scale)
+        return unscaled
+
+    def _attempt(self, precision: Precision, scale: Optional[LossScale]) -> Attempt:
+        trials = self._trials(precision, FIRST_SCALE if isinstance(scale, str) else scale)
         known = [deviation(trial.losses, right.losses) for trial, right in zip(trials, self._choice.references)]
         largest = max((one for one in known if one is not None), default=None)
         attempt = Attempt(precision, None if self._has_scaler else scale, trials, largest)
         self._choice.attempts.append(attempt)
         return attempt
 
+    def _trials(self, precision: Precision, scale: Optional[float]) -> List[Trial]:
+        return [replay.trial(precision, scale if replay.program.seeds else None) for replay in self._replays]
+
     def _with_list(self, attempt: Attempt) -> Precision:
         for recording, replay, trial in zip(self._recordings, self._replays, attempt.trials):
             step = next((step for step, sites in enumerate(trial.overflows, 1) if sites), None)
             if step and trial.overflows[step - 1][0].node in recording.recorder.ops:
                 diagnosis = Diagnosis(attempt.precision, recording.recorder.ops, self._has_scaler)
-                self._note(diagnosis.of_overflow(_first(replay, step), trial.overflows[step - 1][0], step))
+                self._note(diagnosis.of_overflow(replay.first(step), trial.overflows[step - 1][0], step))
                 if diagnosis.precision != attempt.precision:
                     return diagnosis.precision
         return attempt.precision
 
-    def _needed_scale(self, precision: Precision) -> Optional[float]:
-        """A scale of the script's own stays in charge. If it is dynamic, it would find the one that is returned."""
-        scales = []
+    def _needed_scale(self, precision: Precision) -> float:
+        """Returns the loss scale that the first step's gradients need. Where we cannot apply it, that is a finding."""
+        scales = [1.0]
         for recording, replay in zip(self._recordings, self._replays):
             diagnosis = Diagnosis(precision, recording.recorder.ops, self._has_scaler)
-            found = diagnosis.of_underflow(_first(replay, 1), 1) if replay.program.seeds else []
-            if self._has_scaler and not self._is_dynamic:
-                self._choice.findings += [one for one in found if precision.mode == MIXED]
-            elif found:
-                self._note([] if self._has_scaler else found)
-                scales.append(diagnosis.loss_scale)
-        return max(scales, default=None)
+            found = diagnosis.of_underflow(replay.first(1), 1) if replay.program.seeds else []
+            scales.append(diagnosis.loss_scale)
+            if self._may_scale:
+                self._note(found)
+            elif precision.mode == MIXED and not self._is_dynamic:
+                self._choice.findings += found
+        return max(scales)
+
+    def _check_guards(self, attempt: Attempt) -> None:
+        for recording, replay, trial in zip(self._recordings, self._replays, attempt.trials):
+            guards = input_guards(replay.program, trial.epsilons)
+            if guards:
+                diagnosis = Diagnosis(attempt.precision, recording.recorder.ops, self._has_scaler)
+                self._choice.findings += diagnosis.of_input_guards(replay.first(1), guards)
 
     def _note(self, findings: Sequence[Finding]) -> None:
         told = {(found.code, found.where) for found in self._causes}
         self._causes += [found for found in findings if (found.code, found.where) not in told]
 
 
-def _first(replay: Replay, steps: int) -> Replay:
-    return Replay(replay.program, replay.weights, replay.batches[:steps])
+def _can_be_scaled(recording: Recording) -> bool:
+    """Returns whether `run --loss-scale` can scale the step, and skip it: an optimizer must make each update."""
+    weights = written_weights(recording.run.nodes, recording.run.executor.graph)
+    return bool(recording.recorder.program.seeds) and all(
+        any(frame[2] in _UPDATERS for frame in callers_op(writer.op).traceback or ())
+        for weight in weights for writer in writers(weight)[:1])
 
 
 def _weights(recording: Recording) -> Arrays:

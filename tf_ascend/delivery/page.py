@@ -40,7 +40,7 @@ def _figures(result: Result) -> Dict[str, str]:
     if settings:
         figures["Precision mode"] = ", ".join(settings["options"].values())
         figures["Kept in float32"] = ", ".join(verdict.float32_list(settings)) or "no extra op"
-        figures["Loss scale"] = f"{settings['loss_scale']:.0f}" if settings["loss_scale"] else "none added"
+        figures["Loss scale"] = str(settings["loss_scale"] or "none added")
     if result["deviation"] is not None:
         figures["Loss, from float32's"] = f"within {verdict.describe_deviation(result['deviation'])}"
     return figures
@@ -63,7 +63,8 @@ def _losses(result: Result) -> Iterator[str]:
         return
     yield ('<p class="hint">The same weights, batches and random draws in every chart. The dashed line is float32. '
            "Float16 is simulated on the CPU, by the chip's rules.</p>")
-    shown = [attempt for attempt in attempts if attempt is attempts[0] or attempt["is_chosen"]]
+    shown = [attempt for attempt in attempts if attempt["is_chosen"] or (
+        attempt is attempts[0] and not attempt["keeps_loss"])]
     for index, reference in enumerate(result["float32"][:_MOST_LOSSES]):
         if reference["name"]:
             right = reference["losses"]
@@ -72,12 +73,12 @@ def _losses(result: Result) -> Iterator[str]:
                               verdict.describe_settings(attempt), "fixed" if attempt["keeps_loss"] else "error",
                               attempt["losses"][index], right) for attempt in shown]
             yield f'<div class="charts">{"".join(charts)}</div>'
-    yield "<table><tr><th>Settings tried, fastest first<th>Steps that overflow<th>Largest distance<th>Result</tr>"
+    yield "<table><tr><th>Settings tried<th>Steps that overflow<th>Largest distance<th>Result</tr>"
     has_loss = any(reference["name"] for reference in result["float32"])
     for attempt in attempts:
         distance = f"{attempt['deviation']:.2%}" if attempt["deviation"] is not None else "NaN" if has_loss else ""
         kind, outcome = ("error", "loses the loss") if not attempt["keeps_loss"] else (
-            ("fixed", "chosen") if attempt["is_chosen"] else ("warning", "gradients underflow"))
+            ("fixed", "chosen") if attempt["is_chosen"] else ("note", "keeps the loss"))
         yield (f"<tr><td>{escape(verdict.describe_settings(attempt))}<td>{attempt['overflowed_steps']}<td>{distance}"
                f'<td class="{kind}"><b>{"overflows" if attempt["overflowed_steps"] else outcome}</b></tr>')
     yield "</table>"

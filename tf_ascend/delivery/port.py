@@ -99,7 +99,10 @@ def _of_run(run: Rehearsal) -> Iterator[Finding]:
     elif run.steps and not run.study and not has_error:
         yield finding("float16-untested", "The script left its process before its steps could be repeated.",
                       mend="Ask for fewer steps than the script runs, with --steps.")
-    yield from (found for found in seen if not (found.code == "mixed-precision-off" and run.study.get("attempts")))
+    needless = {"mixed-precision-off"} if run.study.get("attempts") else set()
+    if any(found.code == "ragged-batches" for found in seen):  # Its fix removes these too.
+        needless |= {"cache-thrash", "shape-rebuild"}
+    yield from (found for found in seen if found.code not in needless)
 
 
 def _changes(before: Listing, after: Listing, root: Path) -> Iterator[Finding]:
@@ -110,8 +113,7 @@ def _changes(before: Listing, after: Listing, root: Path) -> Iterator[Finding]:
 
 
 def _flags(settings: Optional[Result]) -> RunFlags:
-    scale = settings and settings["loss_scale"]
-    return RunFlags(settings["options"] if settings else {}, loss_scale=int(scale) if scale else None)
+    return RunFlags(settings["options"], loss_scale=settings["loss_scale"]) if settings else RunFlags()
 
 
 def _name(root: Path) -> str:

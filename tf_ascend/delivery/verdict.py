@@ -30,7 +30,7 @@ def describe_settings(settings: Result) -> str:
     """Takes the result's settings, or an attempt."""
     kept, scale = float32_list(settings), settings["loss_scale"]
     return ", ".join([*settings["options"].values(), *[f"{' and '.join(kept)} in float32"] * bool(kept),
-                      *([f"loss scale {scale:.0f}"] if scale else [])])
+                      *([f"loss scale {scale}"] if scale else [])])
 
 
 def describe_deviation(deviation: float) -> str:

@@ -46,6 +46,12 @@ class Replay:
         self.steps_run = 0
         self._built: Tuple[Any, Optional[_Copy]] = (None, None)
 
+    def first(self, steps: int) -> "Replay":
+        """Returns a replay of the first steps alone, which starts with the graph that this one built last."""
+        shorter = Replay(self.program, self.weights, self.batches[:steps])
+        shorter._built = self._built
+        return shorter
+
     def trial(self, precision: Optional[Precision], loss_scale: Optional[float] = None,
               fetches: Sequence[str] = ()) -> Trial:
         """Runs the steps.
