@@ -71,12 +71,14 @@ def _cause(node: Node, work: Workload) -> Optional[Tuple[str, str, Optional[str]
         is_layer = "/dropout/" in node.name.lower() and _LAYERS_DROPOUT in sys.modules  # The import replaces it.
         return None if is_layer else ("slow-op", "Stock dropout draws one number for each element, and that",
                                       "Use tf_ascend.ops.dropout, which has the vendor's faster kernel on the NPU.")
-    if node.type in VALUE_SHAPED and is_made_directly(node.op):  # It has a finding of its own.
-        return None
+    if node.type in VALUE_SHAPED and (node.type != "Unique" or is_made_directly(node.op)):
+        return None  # It has a finding of its own, which an optimizer's Unique has not.
     if node.type in FASTER:
         return "ai-cpu-op", "", FASTER[node.type]
     if dtype == "int64" and kernels and kernels.core:
         return "ai-cpu-op", "Work in int64", "Use int32 for labels and indexes, and output_type=tf.int32 in tf.argmax."
+    if "int" in dtype and kernels and "float32" in kernels.core:
+        return "ai-cpu-op", f"{node.type} in {dtype}", "Cast its input to float32."
     if dtype in UNSUPPORTED_TYPES:  # More than a cast gets a warning.
         return ("ai-cpu-op", "A cast", f"Keep {dtype} out of the graph.") if node.type == "Cast" else None
     # The other arrays' ops go with their reads and writes, and a check or a print is there on purpose.
