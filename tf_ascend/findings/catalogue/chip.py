@@ -11,7 +11,8 @@ SPEED = [
     Kind("host-transfer", NOTE, "Much data crosses between host and device in every step.",
          "Send images as uint8 and cast them in the graph, or read them with tf.data and enable_data_pre_proc=True."),
     Kind("mixed-precision-off", NOTE, "A model of convolutions or matrix products trains without mixed precision.",
-         "Set precision_mode=\"allow_mix_precision\", and wrap the optimizer in tf_ascend.LossScaleOptimizer."),
+         "Set precision_mode=\"allow_mix_precision\", and scale the loss: tf_ascend.LossScaleOptimizer, or "
+         "`tf-ascend run --loss-scale dynamic`."),
     Kind("small-step", NOTE, "A step is so small that the call to the device costs more than its work.",
          "Use a larger batch, or run several steps in one call: iterations_per_loop, with tf_ascend.device_loop or "
          "tf_ascend.Estimator."),
