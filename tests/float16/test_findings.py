@@ -82,7 +82,10 @@ def test_a_dynamic_scale_may_overflow_while_it_finds_its_size():
 def test_a_fixed_scale_that_is_too_large_is_the_cause():
     models.train(models.cross_entropy, 2, 2**24, **MIXED)
     found, = findings()
-    assert found["mend"].startswith("Divide the loss scale by 1024")
+    divisor = int(re.match(r"Divide the loss scale by (\d+)", found["mend"])[1])
+    PROCESS.reset()
+    models.train(models.cross_entropy, 2, 2**24 / divisor, **MIXED)
+    assert tf_ascend.report()["training"]["overflowed_steps"] == 0
 
 
 def test_two_causes_get_one_list():

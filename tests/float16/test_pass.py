@@ -153,17 +153,19 @@ def test_the_host_stays_float32(x):
     assert [value.item() for value in run([text, on_host], {x: [[ODD]]}, **MIXED)] == [1, ODD]
 
 
-def test_rounding_changes_no_count_and_not_the_callers_graph(graph, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"enable_data_pre_proc": True}])
+def test_rounding_changes_no_count_and_not_the_callers_graph(graph, monkeypatch, options):
     rows = tf.data.Dataset.from_tensors(np.ones([4, 3], np.float32)).repeat()
-    hidden = tf.layers.dense(tf.nn.dropout(tf.data.make_one_shot_iterator(rows).get_next(), rate=0.5), 2)
+    iterator = tf.data.make_initializable_iterator(rows)
+    hidden = tf.layers.dense(tf.nn.dropout(iterator.get_next(), rate=0.5), 2)
     loss = tf.reduce_mean(tf.square(hidden))
     optimizer = tf_ascend.LossScaleOptimizer(tf.train.AdamOptimizer(), 8)
     train = [optimizer.minimize(loss), tf.py_func(float, [loss], tf.double)]
     start, before, reports = tf.global_variables_initializer(), graph.as_graph_def(), []
     for switch in ("off", "on"):
         monkeypatch.setenv("TF_ASCEND_FLOAT16", switch)
-        with tf_ascend.Session(**MIXED) as session:
-            for fetches in (start, train, train):
+        with tf_ascend.Session(**MIXED, **options) as session:
+            for fetches in (start, iterator.initializer, train, train):
                 session.run(fetches)
         reports.append(tf_ascend.report()["graphs"])
     assert reports[1] == reports[0] * 2

@@ -68,7 +68,7 @@ class Float16Observer(Observer):
         self._executor.run_own(targets=[flag.CLEAR])  # An evaluation may have set it.
         self._counted = TRAINING.overflowed_steps or 0
         if self._recorder and self._copied:
-            with contextlib.suppress(tf.errors.FailedPreconditionError):  # The step will tell which one is not set.
+            with contextlib.suppress(NotReplayable):  # The step itself will tell which variable is not set.
                 self._weights = self._recorder.weights(self._copied)
             if sum(value.nbytes for value in self._weights.values()) > _MOST_BYTES:
                 self._copied = list(self._dynamic_scales)

@@ -59,7 +59,10 @@ class Recorder:
         if names not in self._readers:
             with self._executor.lock:
                 self._readers[names] = self._executor.unwatched(Request((), [self._reads[name] for name in names], ()))
-        return dict(zip(names, map(np.asarray, self._readers[names]((), None, None) if names else ())))
+        try:
+            return dict(zip(names, map(np.asarray, self._readers[names]((), None, None) if names else ())))
+        except tf.errors.FailedPreconditionError:
+            raise NotReplayable("a variable of the step is not initialized.") from None
 
     def batch(self, feeds: Values, values: Values, copy: bool = True) -> Arrays:
         """Returns what one step took from outside. Without `copy`, use it before the script refills its arrays."""
@@ -114,7 +117,7 @@ class Recorder:
         if tensor not in self._fed and (_hands_on(op) or not self._is_outside(op)):
             pending.append(op)
             return tensor.name
-        if tensor not in self._fed and (self._is_inner(op) or not tensor.dtype.is_numpy_compatible):
+        if (tensor not in self._fed and self._is_inner(op)) or not tensor.dtype.is_numpy_compatible:
             raise NotReplayable(f"{line_of(op)}: the result of {op.name} cannot be recorded.")
         return self._recorded.setdefault(tensor, f"{op.name}{OURS}/recorded_{tensor.value_index}")
 
