@@ -15,7 +15,8 @@ from models.common.main import main
 from models.common.model import Preset, TrainingData
 from models.lenet.network import lenet
 
-_DEFAULTS = {"api": "session", "batch_size": 64, "learning_rate": 0.004, "dropout": 0.1, "checkpoint_steps": 200}
+_DEFAULTS = {"api": "session", "batch_size": 64, "learning_rate": 0.004, "dropout": 0.1, "checkpoint_steps": 200,
+             "iterations_per_loop": 10}  # A step is so small that the round trip would take longer.
 
 
 class LeNet(Classifier):

@@ -15,7 +15,7 @@ from tests.models.data import write_mnist
 from tests.models.runs import assert_clean_report, launch, read, run_frozen, start, weights
 from tests.support import cli
 
-FLAGS = ["--batch_size=16", "--train_steps=60", "--dropout=0", "--seed=3"]
+FLAGS = ["--iterations_per_loop=1", "--batch_size=16", "--train_steps=60", "--dropout=0", "--seed=3"]
 ZOO_KEYS = ["Network", "RankSize", "BatchSize", "DeviceType", "CaseName", "ActualFPS", "TrainingTime", "ActualLoss",
             "TrainAccuracy", "E2ETrainingTime"]
 ONE_910 = """

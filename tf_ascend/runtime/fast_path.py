@@ -1,5 +1,5 @@
 """Sparing a repeated `Session.run` TensorFlow's Python work. This serves dense feeds and plain fetches."""
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, FrozenSet, Iterator, List, Optional, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -8,7 +8,7 @@ from tf_ascend import tfcompat
 from tf_ascend.graph.signature import Request, Step
 
 _MOST_CALLS = 1024
-_NESTS = frozenset({list, tuple, dict})
+_NESTS: FrozenSet[type] = frozenset({list, tuple, dict})
 _LEAVES = (str, tf.Tensor, tf.Operation, tf.Variable)
 _CONVERTIBLE = (np.ndarray, np.generic, float, int, list, tuple, str, bytes)
 

@@ -33,7 +33,7 @@ def set_up(session: Any, fetches: Any, feeds: Any = None) -> Any:
                 executor.backend.report(Diagnostic(finding(
                     "host-work", "A partial run stays on the host, and is not counted.", current_line(),
                     mend="Use sess.run, and feed back what an earlier call has computed.")))
-        fed, fetched, targets = executor.native(request, marks=HOST_MARKS if plan else None)
+        fed, fetched, targets = executor.native(request, marks=HOST_MARKS if plan and plan.placement.nodes else None)
     return tfcompat.with_errors_explained(session, tfcompat.start_partial_run, session, fed, fetched, targets)
 
 
