@@ -13,7 +13,8 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("horovod"), reason=
 
 def train(folder, cards, *flags):
     """The weights that rank 0 saved, after checking that every rank ended with the same and saved nothing."""
-    result = cli("train", "lenet", f"--cards={cards}", f"--output_path={folder}", *flags)
+    result = cli("train", "lenet", f"--cards={cards}", f"--output_path={folder}", *flags,
+                 env={"TF_ASCEND_FLOAT16": "off"})  # Rounding would depend on the size of a rank's batch.
     assert result.returncode == 0 and "differ" not in result.stderr, result.stdout + result.stderr
     summaries = [json.loads((folder / str(rank) / "summary.json").read_text()) for rank in range(cards)]
     assert cards == 1 or len({summary["weights_sha256"] for summary in summaries}) == 1
