@@ -1,12 +1,8 @@
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
+from tests.browser import read_in_chromium
 from tests.precision.dumps import VALUES, compare, op, write
 
 NAME = '</title></td><img src="x" onerror="document.title=1"><script>document.title=2</script> $rows 卷积'
@@ -42,15 +38,7 @@ def test_the_page_refers_to_nothing_outside(page):
 
 
 def test_the_page_draws_and_sorts_in_chromium(page, tmp_path):
-    browser = shutil.which("chromium") or pytest.skip("needs chromium on PATH")
-    page.write_text(page.read_text("utf-8").replace("</body>", READER + "</body>"), "utf-8")
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    done = subprocess.run(
-        [browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-         "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
-         f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * as_root, "--dump-dom", page.as_uri()],
-        capture_output=True, encoding="utf-8", timeout=300)
-    seen = json.loads(html.unescape(re.search(r"<body>(.*})", done.stdout, re.DOTALL).group(1)))
+    seen = read_in_chromium(page, READER, tmp_path)
 
     assert (seen["title"], seen["images"], seen["loaded"]) == ("tf-ascend compare", 0, 0)
     assert seen["first"] == ["x:0", f"{NAME}:0", "y:0", "z:0"]

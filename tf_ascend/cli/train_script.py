@@ -13,7 +13,7 @@ from tf_ascend.cli.train import switch
 from tf_ascend.findings import Finding
 from tf_ascend.jobs import train
 from tf_ascend.jobs.train_script import PERFORMANCE_STEPS, train_script
-from tf_ascend.jobs.workspace import Workspace
+from tf_ascend.jobs.workspace import Workspace, absolute, split_path
 from tf_ascend.options.run_flags import RunFlags, add_run_flags
 from tf_ascend.storage.addresses import local_folder
 
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                         help="where it is missing, as on another machine, the packed job's copy is taken")
     parser.add_argument("--part", action="append", default=[], metavar="NAME", help="take only these of its entries")
     parser.add_argument("--start", default=".", metavar="DIR", help="the folder in it where the script starts")
+    parser.add_argument("--python-path", action="append", default=[], metavar="DIR", help="one to import from")
     parser.add_argument("--fresh", action="store_true", help="hide the project's old checkpoints")
     parser.add_argument("--command", required=True, type=shlex.split, help="the script and its arguments")
     parser.add_argument("--cards", type=int, default=1, metavar="N")
@@ -49,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
     root = next((root for root in (args.project, args.home / "job" / "project") if os.path.isfile(root / script)), None)
     if root is None:
         raise UserError(f"there is no {args.project / script}. Correct --project in the launcher, or run `port` again.")
-    workspace = Workspace(root.resolve(), args.start, args.part, args.fresh)
+    workspace = Workspace(root.resolve(), args.start, args.part, args.python_path, args.fresh)
+    # A relative path is the script's if the project has it, and else the caller's.
+    words = [word if os.path.exists(root / args.start / split_path(word)[1]) else absolute(word) for word in words]
     with contextlib.redirect_stdout(sys.stderr if own.json else sys.stdout):
         summary = train_script(
             args.name, workspace, [*args.command, *words], RunFlags().updated(args.run_flags),

@@ -3,3 +3,4 @@
 `study`, `choice`, `parts` and `packages.imported` work inside the script's process. The rest never loads TensorFlow.
 """
 STUDY_VARIABLE = "TF_ASCEND_STUDY"  # Names the folder in which a process that trains leaves its study.
+COPY = "copy/project"  # In that folder. The script may write beside it, with a path such as ../output.

@@ -1,6 +1,8 @@
 """Choosing the fastest precision settings under which recorded steps keep the loss of float32."""
+import dataclasses
+import itertools
 import math
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Optional, Sequence
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from tf_ascend.target.kernels import kernels_of
 from tf_ascend.training.scaler import FIRST_SCALE
 
 TOLERANCE = 0.02
+_CHAOS = TOLERANCE / 4
 DYNAMIC = "dynamic"
 _FIXED_SCALES, _HEADROOM = (2.0**10, 2.0**7, 2.0**4), 8
 _UPDATERS = ("apply_gradients", "get_updates")
@@ -37,7 +40,8 @@ class Recording:
         self.batches: List[Arrays] = []
 
 
-class Attempt(NamedTuple):
+@dataclasses.dataclass
+class Attempt:
     precision: Precision
     loss_scale: Optional[LossScale]
     trials: List[Trial]  # One for each recording.
@@ -106,14 +110,15 @@ def choose(recordings: Sequence[Recording], settings: Settings, untested: Sequen
     return choice
 
 
-def deviation(losses: Sequence[Optional[float]], reference: Sequence[Optional[float]]) -> Optional[float]:
+def _deviation(trials: Sequence[Trial], references: Sequence[Trial], steps: Optional[int] = None) -> Optional[float]:
     """Returns the largest relative distance of a step's loss. One that is near 0 counts as the median one."""
-    if None in reference:
-        return None
-    ours, right = np.array(losses, float), np.array(reference, float)
-    if not np.isfinite(ours).all():
-        return math.inf
-    return float(np.max(np.abs(ours - right) / np.maximum(np.abs(right), max(np.median(np.abs(right)), 1e-30))))
+    distances = []
+    for trial, reference in zip(trials, references):
+        if None not in reference.losses:
+            ours, right = np.array(trial.losses, float), np.array(reference.losses, float)
+            sizes = np.maximum(np.abs(right), max(np.median(np.abs(right)), 1e-30))
+            distances.append(np.max(np.where(np.isfinite(ours), np.abs(ours - right) / sizes, np.inf)[:steps]))
+    return float(max(distances)) if distances else None
 
 
 class _Search:
@@ -140,18 +145,39 @@ class _Search:
         if not all(choice.names):
             choice.findings.append(finding(
                 "float16-untested", "A step has no single loss, so it was tested for overflows only."))
+        best = []
         for precision in self._candidates(given):
-            choice.chosen = self._best_of(precision)
-            if choice.chosen.keeps_loss:
-                fix = "None is needed: the settings that `port` chose remove it."
-                choice.fixed = [found._replace(severity=NOTE, mend=fix) for found in self._causes]
-                self._check_guards(choice.chosen)
-                return
-        closest = min(choice.attempts, key=lambda attempt: attempt.deviation or 0)
-        choice.chosen, distance = closest, closest.deviation or 0
-        how = f"is {distance:.1%} from float32's" if TOLERANCE < distance < math.inf else "overflows"
-        choice.findings += [finding("loss-not-kept", f"Under the best settings, {closest.precision.mode}, the loss "
-                                    f"still {how}."), *self._causes]
+            best.append(self._best_of(precision))
+            if best[-1].keeps_loss:
+                break
+        else:
+            self._allow_for_chaos(best)
+        choice.chosen = chosen = min(best, key=lambda one: (
+            not one.keeps_loss, not one.is_clean, 0 if one.keeps_loss else one.deviation or 0))
+        if chosen.keeps_loss:
+            fix = "None is needed: the settings that `port` chose remove it."
+            choice.fixed = [found._replace(severity=NOTE, mend=fix) for found in self._causes]
+            self._check_guards(chosen)
+        else:
+            how = f"is {chosen.deviation:.1%} from float32's" if chosen.is_clean else "overflows"
+            choice.findings += [finding("loss-not-kept", f"Under the best settings, {chosen.precision.mode}, the loss "
+                                        f"still {how}."), *self._causes]
+
+    def _allow_for_chaos(self, best: List[Attempt]) -> None:
+        """Judges only the steps over which float32 itself stays the same when its first weights are rounded."""
+        if not any(attempt.is_clean for attempt in best):
+            return
+        references = self._choice.references
+        nudged = [Replay(one.program, _rounded(one.weights), one.batches).trial(None) for one in self._replays]
+        if (_deviation(nudged, references) or 0) <= _CHAOS:
+            return
+        steps = next(steps for steps in itertools.count(1) if (_deviation(nudged, references, steps + 1) or 0) > _CHAOS)
+        for attempt in self._choice.attempts:
+            attempt.deviation = _deviation(attempt.trials, references, steps)
+        self._choice.findings.append(finding(
+            "float16-untested", f"Only the first {steps} steps were compared. After them, the loss changes by "
+            f"{_CHAOS:.1%} or more in float32 too, if the first weights are rounded to three digits.",
+            mend="Compare the accuracy of a full run with that of float32, or port with a lower learning rate."))
 
     def _candidates(self, given: Precision) -> Iterator[Precision]:
         yield given._replace(mode=MIXED)
@@ -197,8 +223,7 @@ class _Search:
 
     def _attempt(self, precision: Precision, scale: Optional[LossScale]) -> Attempt:
         trials = self._trials(precision, FIRST_SCALE if isinstance(scale, str) else scale)
-        known = [deviation(trial.losses, right.losses) for trial, right in zip(trials, self._choice.references)]
-        largest = max((one for one in known if one is not None), default=None)
+        largest = _deviation(trials, self._choice.references)
         attempt = Attempt(precision, None if self._has_scaler else scale, trials, largest)
         self._choice.attempts.append(attempt)
         return attempt
@@ -253,6 +278,12 @@ def _weights(recording: Recording) -> Arrays:
     """A dynamic loss scale finds its size by overflowing, which is no fault, so it starts at 1."""
     scales = dynamic_scales(recording.run.nodes)
     return {name: np.ones_like(value) if name in scales else value for name, value in recording.weights.items()}
+
+
+def _rounded(weights: Arrays) -> Arrays:
+    """Returns the weights with float16's digits and float32's range."""
+    return {name: np.asarray((value.view(np.uint32) & np.uint32(0xFFFFE000))).view(np.float32)
+            if value.dtype == np.float32 else value for name, value in weights.items()}
 
 
 def _number(value: Optional[float]) -> Optional[float]:

@@ -22,9 +22,10 @@ def pack_job(out: Path, workspace: Workspace, listing: Listing, command: Sequenc
     if len(data) == 1 and not (paths.data_flags or paths.data_dirs):
         paths = paths._replace(data_flags=data)
     unused = [*listing.ours, *(path for path in root.iterdir() if workspace.parts and path.name not in workspace.parts)]
+    unused += listing.checkpoint_lists() if workspace.fresh else []
     try:
         packed = pack(os.path.normpath(start / command[0]), out, command[1:], paths, root, included, flags,
-                      Observed(start, imports, unused + (listing.checkpoint_lists() if workspace.fresh else [])))
+                      Observed(start, imports, unused, workspace.python_path))
     except UserError as error:
         return None, [finding("job-not-packed", f"The job was not packed: {error}")]
     assert packed.paths

@@ -21,6 +21,7 @@ def launchers(name: str, workspace: Workspace, command: Sequence[str], flags: Ru
               has_collectives: bool) -> Dict[str, str]:
     """Returns the text of each launcher, by its name in the delivery."""
     place = [f"--project={workspace.root}", *(f"--part={part}" for part in workspace.parts),
+             *(f"--python-path={name}" for name in workspace.python_path),
              *[f"--start={workspace.start}"] * (workspace.start != "."), *["--fresh"] * workspace.fresh]
     settings = _joined(flags.words()) + f' --set=modify_mixlist="$home/{MIXLIST_FILE}"' * has_mixlist
     source = checkout()

@@ -6,6 +6,7 @@ import re
 import sys
 import types
 import warnings
+from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Tuple
 
 from tf_ascend.findings.location import is_ours, users_line
@@ -13,8 +14,8 @@ from tf_ascend.findings.location import is_ours, users_line
 _COLLECTIVE = re.compile(r"\w*Distributed(Optimizer|GradientTape)|npu_distributed_\w+|all_?reduce\w*")
 
 
-def imported() -> Dict[str, Any]:
-    """Returns the installed modules that the user's own code has loaded in this process, each with its place.
+def imported(project: Path) -> Dict[str, Any]:
+    """Returns the installed modules that the project's code has loaded in this process, each with its place.
 
     `names_collectives` says whether that code sums over ranks, which one rank alone does not show in its graph.
     """
@@ -22,13 +23,12 @@ def imported() -> Dict[str, Any]:
     names_collectives = False
     for module in list(sys.modules.values()):
         path = _file_of(module)
-        if path.endswith(".py") and users_line([(path, 0)]):
+        if path.endswith(".py") and _is_in(project, path):
             nodes = _nodes(path)
             loaded = [(value.__name__, 0) for value in list(vars(module).values()) if type(value) is types.ModuleType]
             for name, line in (*_imports(nodes), *loaded):  # The second kind came by importlib.
-                top = name.partition(".")[0]
-                if "-packages" in _file_of(sys.modules.get(name)) and not is_ours(_file_of(sys.modules[name])):
-                    modules.setdefault(top, os.path.abspath(path) + f":{line}" * bool(line))
+                if _is_installed(_file_of(sys.modules.get(name)), project):
+                    modules.setdefault(name.partition(".")[0], os.path.abspath(path) + f":{line}" * bool(line))
             names = (str(getattr(node, "attr", getattr(node, "id", ""))) for node in nodes)
             names_collectives = names_collectives or any(map(_COLLECTIVE.fullmatch, names))
     return {"imports": modules, "names_collectives": names_collectives}
@@ -44,6 +44,15 @@ def versions(modules: Iterable[str]) -> List[str]:
     packages = metadata.packages_distributions()
     names = {name for module in modules for name in packages.get(module, ())}
     return sorted((f"{name}=={metadata.version(name)}" for name in names), key=str.lower)
+
+
+def _is_in(project: Path, path: str) -> bool:
+    return os.path.abspath(path).startswith(os.path.join(project, ""))
+
+
+def _is_installed(path: str, project: Path) -> bool:
+    is_standard = not path or not ("-packages" in path or users_line([(path, 0)]))
+    return not (is_standard or is_ours(path) or _is_in(project, path))
 
 
 def _file_of(module: Any) -> str:

@@ -1,5 +1,7 @@
 """The result of `port` as one HTML page that loads nothing else."""
 import collections
+import math
+import re
 import shlex
 from html import escape
 from pathlib import Path
@@ -49,12 +51,16 @@ def _figures(result: Result) -> Dict[str, str]:
 def _findings(result: Result) -> Iterator[str]:
     if not result["findings"]:
         yield "<p>The rehearsal found no fault.</p>"
-    for found in sorted(result["findings"], key=lambda found: found["severity"] == NOTE and not found["is_fixed"]):
+    for found in result["findings"]:
         kind = "fixed" if found["is_fixed"] else found["severity"]
         source = f"<pre>{escape(found['source'])}</pre>" if found["source"] else ""
         yield (f'<article class="{kind}"><h3><span class="badge">{kind}</span> {escape(found["code"])} '
-               f'<code>{escape(found["where"] or "")}</code></h3><p>{escape(found["message"])}</p>{source}'
-               f'<p><b>Fix:</b> {escape(found["mend"])}</p></article>')
+               f'<code>{escape(found["where"] or "")}</code></h3><p>{_prose(found["message"])}</p>{source}'
+               f'<p><b>Fix:</b> {_prose(found["mend"])}</p></article>')
+
+
+def _prose(text: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def _losses(result: Result) -> Iterator[str]:
@@ -62,7 +68,7 @@ def _losses(result: Result) -> Iterator[str]:
     if not attempts:
         return
     yield ('<p class="hint">The same weights, batches and random draws in every chart. The dashed line is float32. '
-           "Float16 is simulated on the CPU, by the chip's rules.</p>")
+           "A cross is NaN, or off the chart. Float16 is simulated on the CPU, by the chip's rules.</p>")
     shown = [attempt for attempt in attempts if attempt["is_chosen"] or (
         attempt is attempts[0] and not attempt["keeps_loss"])]
     for index, reference in enumerate(result["float32"][:_MOST_LOSSES]):
@@ -77,7 +83,7 @@ def _losses(result: Result) -> Iterator[str]:
     has_loss = any(reference["name"] for reference in result["float32"])
     for attempt in attempts:
         distance = f"{attempt['deviation']:.2%}" if attempt["deviation"] is not None else "NaN" if has_loss else ""
-        kind, outcome = ("error", "loses the loss") if not attempt["keeps_loss"] else (
+        kind, outcome = ("error", "too far from float32") if not attempt["keeps_loss"] else (
             ("fixed", "chosen") if attempt["is_chosen"] else ("note", "keeps the loss"))
         yield (f"<tr><td>{escape(verdict.describe_settings(attempt))}<td>{attempt['overflowed_steps']}<td>{distance}"
                f'<td class="{kind}"><b>{"overflows" if attempt["overflowed_steps"] else outcome}</b></tr>')
@@ -89,7 +95,8 @@ def _chart(title: str, subtitle: str, kind: str, losses: Losses, reference: Loss
     known = [loss for loss in reference if loss is not None]
     margin = (max(known) - min(known)) / 5 or abs(known[0]) / 10 or 1.0
     low, high = min(known) - margin, max(known) + margin
-    low = max(low, 0.0) if min(known) >= 0 else low
+    unit = 10.0**math.floor(math.log10((high - low) / 5))
+    tick = next(unit * factor for factor in (1, 2, 5, 10) if (high - low) / (unit * factor) <= 6)
 
     def x(step: int) -> float:
         return round(_LEFT + 6 + (_RIGHT - _LEFT - 12) * step / max(1, len(reference) - 1), 1)
@@ -102,9 +109,9 @@ def _chart(title: str, subtitle: str, kind: str, losses: Losses, reference: Loss
         return f'<polyline class="{name}" points="{points}"/>'
 
     marks: List[str] = []
-    for level in (low + (high - low) * share / 4 for share in range(5)):
+    for level in (tick * count for count in range(math.ceil(low / tick), math.floor(high / tick) + 1)):
         marks.append(f'<path class="grid" d="M{_LEFT} {y(level)}H{_RIGHT}"/>'
-                     f'<text class="end" x="{_LEFT - 6}" y="{y(level) + 4}">{level:.4g}</text>')
+                     f'<text class="end" x="{_LEFT - 6}" y="{y(level) + 4}">{level:.6g}</text>')
     marks += [f'<text x="{_LEFT}" y="188">step 1</text><text class="end" x="{_RIGHT}" y="188">{len(reference)}</text>',
               line("curve", losses), *[line("dashed", reference)] * (losses is not reference)]
     for step, loss in enumerate(losses):

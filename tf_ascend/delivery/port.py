@@ -17,6 +17,7 @@ from tf_ascend.delivery.launchers import MIXLIST_FILE, launchers
 from tf_ascend.delivery.project import locate
 from tf_ascend.delivery.rehearsal import Rehearsal, rehearse
 from tf_ascend.findings import ERROR, NOTE, WARNING, Finding, finding
+from tf_ascend.findings.catalogue.chip import HINTS
 from tf_ascend.jobs.modelarts.boot import Paths
 from tf_ascend.jobs.workspace import Listing, Workspace
 from tf_ascend.options.run_flags import RunFlags
@@ -68,9 +69,10 @@ def port(order: Order) -> Result:
             job, lacking = pack_job(out / JOB, workspace, listing, command, flags, order.paths, order.included,
                                     run.study.get("imports", {}))
         findings += lacking
-    findings.sort(key=lambda found: _RANKS[found.severity])
     status = int(any(found.severity == ERROR for found in findings))
     fixed = [Finding(**found) for found in run.study.get("fixed", ())]
+    ranked = sorted([*findings, *fixed], key=lambda found: (
+        _RANKS[found.severity], found not in fixed, found.code not in HINTS))
     result = {
         "format_version": 1, "status": status, "backend": "rehearsal", "cann": target.release.name,
         "chip": target.chip.name, "project": str(workspace.root), "command": command, "out": str(order.out),
@@ -79,7 +81,7 @@ def port(order: Order) -> Result:
         **{key: run.study.get(key, []) for key in ("float32", "attempts", "parts")},
         "packages": versions, "job": job, "files": sorted([PAGE, *texts, *[JOB] * bool(job)]),
         "next": [] if status else _next_commands(order.out, job),
-        "findings": [{**_with_source(found, workspace), "is_fixed": found in fixed} for found in (*findings, *fixed)]}
+        "findings": [{**_with_source(found, workspace), "is_fixed": found in fixed} for found in ranked]}
     folder.write({**texts, PAGE: page.render(result)}, result, is_whole)
     return result
 

@@ -7,7 +7,7 @@ from typing import Iterator, List, Optional, Sequence, Tuple
 
 from tf_ascend.base.errors import UserError
 from tf_ascend.base.files import read_bytes
-from tf_ascend.jobs.workspace import Workspace, split_path
+from tf_ascend.jobs.workspace import Workspace, absolute, split_path
 
 _QUOTED = re.compile(rb"""["']((?:\.\.?/)*)([\w.-]*)([/"'])""")
 _IMPORT = re.compile(rb"(?m)^\s*(?:from|import) +(\w+)")
@@ -27,8 +27,9 @@ def locate(script: Path, arguments: Sequence[str], project: Optional[Path]) -> T
         raise UserError(f"{script} is not inside --project={project}. Name a folder above the script.")
     root, parts = (project.resolve(), []) if project else _reach(script, arguments, here)
     start = here if root in (here, *here.parents) else script.parent
-    workspace = Workspace(root, start.relative_to(root).as_posix(), parts)
-    words = arguments if start == here else [*map(_absolute, arguments)]
+    python_path = [path.relative_to(root).as_posix() for path in _python_path() if root in (path, *path.parents)]
+    workspace = Workspace(root, start.relative_to(root).as_posix(), parts, python_path)
+    words = arguments if start == here else [*map(absolute, arguments)]
     return workspace, [os.path.relpath(script, start), *map(workspace.relative, words)]
 
 
@@ -48,6 +49,7 @@ def _reach(script: Path, arguments: Sequence[str], here: Path) -> Tuple[Path, Li
 def _named(script: Path, arguments: Sequence[str], here: Path) -> Iterator[Path]:
     """Yields what exists of the relative paths in the arguments and in the sources beside the script."""
     names = [path for _, path in map(split_path, arguments) if path and not os.path.isabs(path)]
+    importable = [here, *(path for path in _python_path() if path in script.parents)]
     for source in {script, *script.parent.glob("*.py")}:
         text = read_bytes(source, limit_mb=16) if source.is_file() else b""
         names += [os.fsdecode(up + name) for up, name, end in _QUOTED.findall(text)
@@ -55,10 +57,15 @@ def _named(script: Path, arguments: Sequence[str], here: Path) -> Iterator[Path]
                   and (name != b".." or b"sys.path" in text)]
         for module in map(os.fsdecode, _IMPORT.findall(text)):
             if not any((script.parent / name).exists() for name in (module, f"{module}.py")):
-                names += [f"{module}/__init__.py", f"{module}.py"] * (module != "tf_ascend")
+                names += [str(folder / name) for folder in importable
+                          for name in (f"{module}/__init__.py", f"{module}.py") if module != "tf_ascend"]
     for name in names:
         if os.path.exists(here / name):
             yield Path(os.path.normpath(here / name))
+
+
+def _python_path() -> List[Path]:
+    return [Path(name).resolve() for name in os.environ.get("PYTHONPATH", "").split(os.pathsep) if name]
 
 
 def _common(paths: Sequence[Path]) -> Path:
@@ -67,8 +74,3 @@ def _common(paths: Sequence[Path]) -> Path:
 
 def _is_too_wide(folder: Path) -> bool:
     return any(folder in (wide, *wide.parents) for wide in (Path.home(), Path(tempfile.gettempdir())))
-
-
-def _absolute(word: str) -> str:
-    flag, path = split_path(word)
-    return flag + os.path.abspath(path) + "/" * path.endswith("/") if path and os.path.exists(path) else word

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Sequence
 
-from tf_ascend.delivery import STUDY_VARIABLE
+from tf_ascend.delivery import COPY, STUDY_VARIABLE
 from tf_ascend.findings import Finding
 from tf_ascend.jobs.process import Process
 from tf_ascend.jobs.train_script import script_environment
@@ -35,10 +35,10 @@ def rehearse(workspace: Workspace, listing: Listing, command: Sequence[str], fla
     target = find_target()
     with tempfile.TemporaryDirectory(prefix="tf-ascend-port-") as name:
         scratch = Path(name).resolve()
-        copy, report, studies, log = (scratch / name for name in ("copy/project", "report.json", "studies", "log"))
-        studies.mkdir()
-        environment = {**script_environment(), "TF_ASCEND_BACKEND": "rehearsal", "TF_ASCEND_FLOAT16": "off",
-                       "TF_ASCEND_REPORT": str(report), STUDY_VARIABLE: str(studies), "PYTHONUNBUFFERED": "1"}
+        copy, report, log = scratch / COPY, scratch / "report.json", scratch / "log"
+        environment = {**script_environment(workspace, copy), "TF_ASCEND_BACKEND": "rehearsal",
+                       "TF_ASCEND_FLOAT16": "off", "TF_ASCEND_REPORT": str(report), STUDY_VARIABLE: str(scratch),
+                       "PYTHONUNBUFFERED": "1"}
         if target.backend == "npu" and target.chip.known and target.release.known:
             environment.update(TF_ASCEND_CHIP=target.chip.name, TF_ASCEND_CANN=target.release.name)
         process = Process([sys.executable, "-m", "tf_ascend", "run", *flags.words(), "--", *command], environment,
@@ -46,6 +46,8 @@ def rehearse(workspace: Workspace, listing: Listing, command: Sequence[str], fla
         try:
             while process.status() is None:
                 time.sleep(0.05)
+            status = process.status() or 0
+            causes = process.causes() if status else []
         finally:
             process.close()
 
@@ -59,7 +61,6 @@ def rehearse(workspace: Workspace, listing: Listing, command: Sequence[str], fla
         def read(paths: Sequence[Path]) -> Dict[str, Any]:
             return next((in_project(json.loads(path.read_bytes())) for path in paths if path.exists()), {})
 
-        status = process.status() or 0
-        causes = [Finding(*in_project([*found]))._replace(where=None) for found in process.causes()] if status else []
-        return Rehearsal(status, read([report]), read(sorted(studies.glob("*.json"), key=os.path.getmtime)),
+        causes = [Finding(*in_project([*found]))._replace(where=None) for found in causes]
+        return Rehearsal(status, read([report]), read(sorted(scratch.glob("study-*.json"), key=os.path.getmtime)),
                          in_project(log.read_text("utf-8", "replace")), causes)

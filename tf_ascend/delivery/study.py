@@ -3,10 +3,10 @@ import atexit
 import os
 import threading
 from pathlib import Path
-from typing import Any, Dict, Hashable, List, Optional
+from typing import Dict, Hashable, List, Optional
 
 from tf_ascend.base.files import write_json
-from tf_ascend.delivery import packages
+from tf_ascend.delivery import COPY, packages
 from tf_ascend.delivery.choice import Recording, choose
 from tf_ascend.delivery.parts import parts_of
 from tf_ascend.findings.report import TRAINING
@@ -20,7 +20,7 @@ MOST_BYTES = 2 * 10**9  # Of batches to keep.
 
 def study_steps(folder: str, steps: int) -> None:
     """Records the first `steps` training steps. The study is written after the last, or when the script ends."""
-    study = _Study(Path(folder, f"{os.getpid()}.json"), steps)
+    study = _Study(Path(folder))
 
     class Watcher(Observer):
         def __init__(self, run: TrainingRun, recorder: Optional[Recorder]) -> None:
@@ -54,12 +54,12 @@ def study_steps(folder: str, steps: int) -> None:
 
 
 class _Study:
-    def __init__(self, path: Path, steps: int) -> None:
+    def __init__(self, folder: Path) -> None:
         self.runs: List[TrainingRun] = []
         self.untested: List[str] = []  # Why a step could not be recorded.
         self.bytes = 0
         self._recordings: Dict[Hashable, Recording] = {}
-        self._path, self._once = path, threading.Lock()
+        self._folder, self._once = folder, threading.Lock()
 
     def recording_of(self, run: TrainingRun, recorder: Recorder) -> Recording:
         """Returns one recording for the signatures that differ only in what they report, such as summaries."""
@@ -77,5 +77,5 @@ class _Study:
         recordings = [recording for recording in self._recordings.values() if recording.batches]
         choice = choose(recordings, self.runs[0].executor.settings, self.untested)
         run = max([one.run for one in recordings] or self.runs, key=lambda run: len(run.nodes))
-        study: Dict[str, Any] = {**choice.as_json(), "parts": parts_of(run, choice.kernels), **packages.imported()}
-        write_json(self._path, study)
+        write_json(self._folder / f"study-{os.getpid()}.json", {
+            **choice.as_json(), "parts": parts_of(run, choice.kernels), **packages.imported(self._folder / COPY)})

@@ -41,19 +41,19 @@ def train_script(name: str, workspace: Workspace, command: Sequence[str], flags:
         print(f"tf-ascend: {script} runs in {'a temporary copy' if performance else copy}.", file=sys.stderr)
 
         def rank_of(record: Record) -> Rank:
-            environment = {**script_environment(), LOSSES_VARIABLE: str(record.losses)}
+            environment = {**script_environment(workspace, copy), LOSSES_VARIABLE: str(record.losses)}
             return Rank(record.assignment, [sys.executable, "-m", "tf_ascend", "run", *flags.words(), "--", *words],
                         record.log, record.new_report, environment, start)
 
         return train.run_recorded(name, root, rank_of, cards=cards, performance=performance, pin=pin)
 
 
-def script_environment() -> Dict[str, str]:
-    """Returns the environment for a script that starts in another folder than this process."""
+def script_environment(workspace: Workspace, copy: Path) -> Dict[str, str]:
+    """Returns the environment for a script that runs in `copy`."""
     environment = train.trainer_environment()
-    if environment.get("PYTHONPATH"):
-        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, environment["PYTHONPATH"].split(os.pathsep)))
-    return {**environment, "PYTHONDONTWRITEBYTECODE": "1"}
+    inherited = [os.path.abspath(name) for name in environment.get("PYTHONPATH", "").split(os.pathsep) if name]
+    path = os.pathsep.join([*(str(copy / name) for name in workspace.python_path), *inherited])
+    return {**environment, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def _takes(script: Path, flag: str) -> bool:

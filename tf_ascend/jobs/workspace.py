@@ -27,6 +27,7 @@ class Workspace(NamedTuple):
     root: Path  # The project's folder, resolved.
     start: str = "."  # The folder in it where the script starts.
     parts: Sequence[str] = ()  # The entries of `root` that belong to the project. Without any, all do.
+    python_path: Sequence[str] = ()  # Its folders that go on PYTHONPATH.
     fresh: bool = False  # Whether to hide old checkpoints, from which the script would resume.
 
     def listing(self, left_out: Sequence[Path] = ()) -> Listing:
@@ -81,6 +82,12 @@ def split_path(word: str) -> Tuple[str, str]:
     """Returns the `--flag=` of an argument, which may be empty, and the rest."""
     flag, equals, value = word.partition("=")
     return (flag + equals, value) if word.startswith("-") else ("", word)
+
+
+def absolute(word: str) -> str:
+    """Returns an argument in which a path that exists from the working directory is absolute."""
+    flag, path = split_path(word)
+    return flag + os.path.abspath(path) + "/" * path.endswith("/") if path and os.path.exists(path) else word
 
 
 def _prefix(folder: Path) -> bytes:

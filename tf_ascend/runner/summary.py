@@ -6,7 +6,7 @@ import sys
 from typing import Any, Dict, Iterable, Iterator, List, Tuple
 
 from tf_ascend.findings import ERROR, NOTE, WARNING, Finding, finding
-from tf_ascend.findings.catalogue.chip import MOST_HINTS, SPEED
+from tf_ascend.findings.catalogue.chip import HINTS, MOST_HINTS
 from tf_ascend.findings.report import record
 from tf_ascend.runner.speed import describe_training
 from tf_ascend.runtime.process import PROCESS, report
@@ -14,8 +14,6 @@ from tf_ascend.target.installation import backend_name, is_supported
 
 _MOST_FAULTS = 8
 _REBUILDS = ("ragged-batches", "cache-thrash")
-# The notes that cost time. The others ask for nothing, and stay in the report.
-_HINTS = {"host-work", "shape-rebuild", "value-dependent-shape", *(kind.code for kind in SPEED)}
 
 
 def sum_up_at_exit() -> None:
@@ -58,7 +56,7 @@ def _summary(report: Dict[str, Any], failed: bool) -> str:
     findings = [Finding(**found) for found in report["findings"]]
     faults = _grouped(found for severity in (ERROR, WARNING) for found in findings if found.severity == severity)
     told = {"shape-rebuild"} if any(group[0].code in _REBUILDS for group in faults) else set()
-    hints = _grouped(found for found in findings if found.severity == NOTE and found.code in _HINTS - told)
+    hints = _grouped(found for found in findings if found.severity == NOTE and found.code in HINTS - told)
     lines = [f"tf_ascend: {_verdict(report, faults, failed)} (back end {report['backend']}, CANN {report['cann']}, "
              f"chip {report['chip']}).", f"  {_place(report)}"]
     if report["training"]["steps"]:

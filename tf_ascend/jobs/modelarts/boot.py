@@ -69,10 +69,10 @@ def sort_model_flags(model: str, words: Sequence[str]) -> Tuple[List[str], List[
 
 
 def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[str, Any]] = None,
-                start: Optional[str] = None, **mapping: Sequence[str]) -> int:
+                start: Optional[str] = None, python_path: Sequence[str] = (), **mapping: Sequence[str]) -> int:
     """Runs a user's script from its own folder, or from the project's folder `start`.
 
-    `run` has the fields of `RunFlags`, and `mapping` those of `Paths`.
+    `run` has the fields of `RunFlags`, and `mapping` those of `Paths`. `python_path` names folders of the project.
     """
     paths, packed = Paths(**mapping), RunFlags(**(run or {}))
     home = Path(sys.argv[0]).resolve().parent  # The project is a folder beside the boot file.
@@ -98,7 +98,7 @@ def boot_script(script: Path, arguments: Sequence[str] = (), run: Optional[Dict[
             _link(folder / name, folders[name])
         given = [f"--{name}={this.data_path}/" for name in paths.data_flags]
         given += [f"--{name}={folders[name]}/" for name in paths.output_flags]
-        rank = _rank(this, ["run"])
+        rank = _rank(this, ["run"], [str(root / name) for name in python_path])
         ours = overrides.placed(run_flags, this.output_path, this.data_path, rank.assignment.rank).words()
         if ours:
             print(f"tf_ascend: running {script.name} with {' '.join(ours)}", file=sys.stderr)
@@ -146,11 +146,12 @@ def _boot(start: Callable[[Job, List[str]], int], arguments: Sequence[str],
         return 130
 
 
-def _rank(this: Job, command: Sequence[str]) -> Rank:
+def _rank(this: Job, command: Sequence[str], python_path: Sequence[str] = ()) -> Rank:
     (assignment,) = assign_ranks(None, this.output_path)
     log = Path(this.output_path, _LOG_FOLDER, f"{time.strftime('%Y%m%d-%H%M%S')}_rank{assignment.rank}.log")
     home = str(Path(tf_ascend.__file__).resolve().parent.parent)
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))}
+    path = os.pathsep.join(filter(None, [*python_path, home, os.environ.get("PYTHONPATH")]))
+    env = {**os.environ, "PYTHONPATH": path}
     return Rank(assignment, [sys.executable, "-m", "tf_ascend", *command], log, env=env)
 
 

@@ -58,6 +58,7 @@ class Observed(NamedTuple):
     start: Optional[Path] = None  # The folder where it starts, if that is not its own.
     imports: Mapping[str, str] = {}  # Top-level modules from outside the project, each with its place.
     unused: Sequence[Path] = ()  # Files and folders to leave out.
+    python_path: Sequence[str] = ()  # The project's folders that it imports from through PYTHONPATH.
 
 
 def pack(what: str, out: Path, arguments: Sequence[str], paths: Paths, project: Optional[Path] = None,
@@ -102,6 +103,8 @@ def _pack_script(what: str, out: Path, arguments: Sequence[str], paths: Paths, p
         f", {key}={list(value)!a}" for key, value in paths._asdict().items() if value)
     if start != script.parent:
         mapping += f", start={start.relative_to(root).as_posix()!a}"
+    if observed.python_path:
+        mapping += f", python_path={list(observed.python_path)!a}"
     call = f"boot_script(HERE / {f'{_PROJECT}/{name}'!a}, {list(arguments)!a}{mapping})"
     return Packed(out, _write(out, files, call, needs), chosen.left_out, needs, paths)
 
