@@ -105,7 +105,9 @@ def test_a_performance_run_starts_afresh_and_spoils_nothing(reference, copy, tmp
     install_npu_smi(tmp_path, monkeypatch, printing(ONE_910))
     write_mnist(tmp_path / "mnist")
     launch(copy, "--train-steps", 4, "--data_path=mnist", "--iterations_per_loop=2", "--profiling=True",
-           "--over_dump=True", script="train_performance_1p.sh")
+           "--over_dump=True", script="train_performance_1p.sh", TF_ASCEND_FLOAT16="auto")
+    assert "float16" in read(copy, "report.json")["passes"]
+    assert_clean_report(copy)
     summary = read(copy)
     assert (summary["first_step"], summary["steps"], summary["metrics"]["samples"]) == (0, 4, 50)
     assert summary["samples_per_second"] > 0 and summary["npu_use"]["devices"][0]["aicore_percent_max"] == 71
