@@ -52,6 +52,12 @@ def test_a_healthy_step_takes_one_attempt(study):
     assert sum(part["ops"].get("float16", {}).get("MatMul", 0) for part in result["parts"]) == 6
 
 
+def test_a_trainable_metric_does_not_stop_the_scale(study):
+    _, chosen = study(entropy, train=lambda loss: [
+        tf.train.AdamOptimizer(0.01).minimize(loss), tf.assign_add(tf.Variable(0.0), loss)])
+    assert chosen["loss_scale"] == "dynamic"
+
+
 def test_tiny_gradients_get_the_scale_that_they_need(study):
     result, chosen = study(lambda logits, labels: entropy(logits, labels) * 1e-9)
     assert codes(result["fixed"]) == ["fp16-underflow"] and chosen["keeps_loss"] and chosen["loss_scale"] > 2**15

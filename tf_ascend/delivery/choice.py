@@ -11,6 +11,7 @@ from tf_ascend.graph.origin import callers_name, callers_op, line_of
 from tf_ascend.graph.state import writers, written_weights
 from tf_ascend.options.loss_scaling import LossScale
 from tf_ascend.options.settings import Settings
+from tf_ascend.passes.float16.node_defs import node_name
 from tf_ascend.runtime.float16.diagnosis import Diagnosis
 from tf_ascend.runtime.float16.observer import dynamic_scales, scaler_of
 from tf_ascend.runtime.float16.search import input_guards
@@ -268,10 +269,12 @@ class _Search:
 
 def _can_be_scaled(recording: Recording) -> bool:
     """Returns whether `run --loss-scale` can scale the step, and skip it: an optimizer must make each update."""
-    weights = written_weights(recording.run.nodes, recording.run.executor.graph)
-    return bool(recording.recorder.program.seeds) and all(
-        any(frame[2] in _UPDATERS for frame in callers_op(writer.op).traceback or ())
-        for weight in weights for writer in writers(weight)[:1])
+    run, program = recording.run, recording.recorder.program
+    learning = program.downstream(map(node_name, program.seeds))  # Keras's metrics are trainable variables too.
+    updates = [[one for one in writers(weight) if one.name in learning]
+               for weight in written_weights(run.nodes, run.executor.graph)]
+    return bool(program.seeds) and all(any(frame[2] in _UPDATERS for frame in callers_op(update.op).traceback or ())
+                                       for of_weight in updates for update in of_weight[:1])
 
 
 def _weights(recording: Recording) -> Arrays:
