@@ -1,5 +1,7 @@
 """From a signature to the runs that compute it: passes, stages, and the ops that they need in the private graph."""
-from typing import Dict, List, NamedTuple, Optional, Set, Tuple
+import threading
+from collections import defaultdict
+from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 import tensorflow.compat.v1 as tf
 
@@ -13,11 +15,12 @@ from tf_ascend.graph.placement import Placement
 from tf_ascend.graph.signature import Request, Signature, Stage
 from tf_ascend.passes import apply_passes
 from tf_ascend.passes.editor import Editor
+from tf_ascend.runtime.loan import Loan
 from tf_ascend.runtime.private_graph import Link, PrivateGraph
 from tf_ascend.runtime.sides import Sides
 from tf_ascend.runtime.stages import Cut, borrowed_variables, cut_into_stages
 from tf_ascend.target.float16 import Precision
-from tf_ascend.target.ops import MESSAGES, PLACEHOLDERS, TRIVIAL, VARIABLES
+from tf_ascend.target.ops import MESSAGES, PLACEHOLDERS, TRIVIAL, VARIABLES, traits
 
 
 class Plan(NamedTuple):
@@ -37,6 +40,7 @@ class Planner:
         self._graph, self._mode, self._cuts = graph, mode, cuts
         self._sides = Sides(mode)
         self._copiers: Dict[tf.Operation, Tuple[tf.Tensor, tf.Operation]] = {}
+        self._locks: Dict[str, Any] = defaultdict(threading.Lock)
 
     @without_collections()
     def plan(self, request: Request) -> Plan:
@@ -97,9 +101,14 @@ class Planner:
         stages = []
         for stage, members in zip(cut.stages, cut.members):
             borrowed = borrowed_variables(members, cut.host) if stage.on_host else []
-            stages += self._copy([variable for variable, reads, _ in borrowed if reads], to_host=True)
-            stages.append(stage)
-            stages += self._copy([variable for variable, _, writes in borrowed if writes], to_host=False)
+            read = [variable for variable, reads, _ in borrowed if reads]
+            written = [variable for variable, _, writes in borrowed if writes]
+            # A stage that waits on a queue takes no lock, since the thread that it waits for might need it.
+            waits = any(traits(node.type).enqueues or traits(node.type).dequeues for node in members)
+            locks = {variable.name: self._locks[variable.name] for variable, _, _ in borrowed if not waits}
+            loan = Loan([node.name for node in read], [node.name for node in written], locks) if borrowed else None
+            stages += [one._replace(loan=loan)
+                       for one in (*self._copy(read, to_host=True), stage, *self._copy(written, to_host=False))]
         return stages
 
     def _copy(self, variables: List[Node], to_host: bool) -> List[Stage]:

@@ -1,4 +1,6 @@
 """Cutting a signature into runs that are all on the host or all on the device, so that the adapter never has to."""
+import functools
+import itertools
 import operator
 from collections import defaultdict
 from typing import Any, Callable, Container, Dict, List, NamedTuple, Sequence, Set, Tuple
@@ -10,6 +12,7 @@ from tf_ascend.graph import state
 from tf_ascend.graph.candidates import Blame, Mode
 from tf_ascend.graph.nodes import Needs, Node
 from tf_ascend.graph.signature import Request, Signature, Stage, Step
+from tf_ascend.runtime.loan import Part
 from tf_ascend.runtime.private_graph import Link
 from tf_ascend.runtime.schedule import Schedule, is_join, link_of
 from tf_ascend.target.ops import VARIABLES
@@ -52,27 +55,36 @@ def chain(request: Request, stages: Sequence[Tuple[Stage, Step]], trace: Callabl
         trace: Runs a stage's step for a caller who asks for RunMetadata.
     """
     places = {tensor: index for index, tensor in enumerate(request.feeds)}
-    program = []
-    for stage, step in stages:
+
+    def part_for(stage: Stage, step: Step) -> Part:
         reads = [places[tensor] for tensor in stage.request.feeds]
         # A fetched scalar is no array, and text would be taken for bytes of a fixed width.
         scalars = [(index, tensor.dtype.as_numpy_dtype) for index, tensor in enumerate(stage.request.feeds)
                    if tensor in stage.cut and not tensor.shape.rank]
         writes = [places.setdefault(tensor, len(places)) for tensor in stage.request.fetches]
-        program.append((step, reads, scalars, writes))
-    results, room = [places[tensor] for tensor in request.fetches], [None] * (len(places) - len(request.feeds))
 
-    def run(values: Sequence[Any], options: Any, metadata: Any) -> List[Any]:
-        known = [*values, *room]
-        if isinstance(metadata, tf.RunMetadata):
-            metadata.Clear()
-        for step, reads, scalars, writes in program:
+        def run_stage(known: List[Any], options: Any, metadata: Any) -> None:
             given = [known[place] for place in reads]
             for index, dtype in scalars:
                 given[index] = np.asarray(given[index], dtype)
             fetched = step(given, options, None) if metadata is None else trace(step, given, options, metadata)
             for place, value in zip(writes, fetched):
                 known[place] = value
+
+        return run_stage
+
+    program: List[Part] = []
+    for loan, group in itertools.groupby(stages, lambda pair: pair[0].loan):
+        parts = [part_for(stage, step) for stage, step in group]
+        program += [functools.partial(loan.run, parts)] if loan else parts
+    results, room = [places[tensor] for tensor in request.fetches], [None] * (len(places) - len(request.feeds))
+
+    def run(values: Sequence[Any], options: Any, metadata: Any) -> List[Any]:
+        known = [*values, *room]
+        if isinstance(metadata, tf.RunMetadata):
+            metadata.Clear()
+        for part in program:
+            part(known, options, metadata)
         return [known[place] for place in results]
 
     return run
