@@ -26,6 +26,8 @@ class Proof:
         self._monitored, self._report = monitored, report
         self._device_graphs: Optional[List[str]] = None
         self._may_skip = False
+        is_local = monitored.run.settings["job"] == "localhost"  # A server lists its ops only in a full trace.
+        self._trace_level = tf.RunOptions.SOFTWARE_TRACE if is_local else tf.RunOptions.FULL_TRACE
         self._first_builds = not monitored.stage.stage.on_host  # A host stage may be waiting for another thread.
         self._any_may_build = any(not tensor.shape.is_fully_defined() for graph in monitored.graphs
                                   for tensor in graph.subgraph.inputs)
@@ -45,7 +47,7 @@ class Proof:
         given, asking, answer = options or tf.RunOptions(), tf.RunOptions(), tf.RunMetadata()
         asking.MergeFrom(given)
         asking.output_partition_graphs |= is_first
-        asking.trace_level = given.trace_level or tf.RunOptions.SOFTWARE_TRACE
+        asking.trace_level = max(given.trace_level, self._trace_level)
         results = step(values, asking, answer)
         if metadata is not None:
             metadata.CopyFrom(answer)

@@ -4,6 +4,7 @@ from typing import Any, Dict, List, Optional
 import tensorflow.compat.v1 as tf
 
 from tf_ascend import tfcompat
+from tf_ascend.base.errors import OptionError
 from tf_ascend.findings import WARNING, finding
 from tf_ascend.findings.location import current_line
 from tf_ascend.findings.report import record
@@ -44,7 +45,20 @@ def config_to_start(config: tf.ConfigProto, session: Any, target: Target) -> tf.
     changes = _inherited(settings, session)
     if settings.offloads and settings.is_auto("iterations_per_loop") and not _has_op(session.graph, LOOP_OP):
         changes.update(dict.fromkeys(filter(settings.is_auto, ("iterations_per_loop", "enable_data_pre_proc"))))
+    if settings.offloads and settings.ours and session.sess_str and "job" not in settings.values:
+        changes.update(_task_of(session))
     return _with_options(config, settings, changes)
+
+
+def _task_of(session: Any) -> Dict[str, Any]:
+    """Returns the options that name the session's server. Without them the adapter looks for /job:localhost."""
+    devices = [tf.DeviceSpec.from_string(device.name) for device in session.list_devices()]  # Its own come first.
+    job, task = devices[0].job, devices[0].task
+    if job != "localhost" and any((device.job, device.task) != (job, task) for device in devices):
+        raise OptionError(f"{current_line()}: this session is one task of a cluster, and the adapter would not find "
+                          f"it. Set job={job!r} and task_index={task} in its config, or train on several cards with "
+                          "tf_ascend.DistributedOptimizer and no parameter server.")
+    return {"job": job, "task_index": task}
 
 
 def _has_op(graph: tf.Graph, name: str) -> bool:
