@@ -199,3 +199,53 @@ def test_ranks_that_exchange_no_gradient_are_stopped_at_the_first_step(monkeypat
         with pytest.raises(RuntimeError, match="8 ranks.*\n.*DistributedOptimizer"):
             sess.run(step)
         assert sess.run(weight) == 1 and found("ranks-train-alone")
+
+
+def test_a_host_loop_that_meets_the_end_of_its_data_keeps_its_writes(backend):
+    numbers, total = tf.data.make_one_shot_iterator(tf.data.Dataset.range(5)), tf.Variable(0, dtype=tf.int64)
+
+    def add_one_number(turn):
+        with tf.control_dependencies([total.assign_add(numbers.get_next())]):
+            return turn + 1
+
+    loop = tf.while_loop(lambda turn: turn < 3, add_one_number, [0], parallel_iterations=1)
+    with Session() as sess:
+        sess.run(total.initializer)
+        sess.run(loop)
+        with pytest.raises(tf.errors.OutOfRangeError):
+            sess.run(loop)
+        assert sess.run(total) == 10 and not complaints()
+    assert backend == "npu" or tf_ascend.report()["builds"] == 4  # To set, to lend, to take back and to read.
+
+
+def test_threads_that_write_a_variable_in_a_host_cond_lose_no_write(backend):
+    count, one = tf.Variable(0.0), lambda: tf.py_func(lambda: np.float32(1), [], tf.float32)
+    add = tf.cond(count >= 0, lambda: count.assign_add(one()), lambda: 0.0)
+    with Session() as sess, concurrent.futures.ThreadPoolExecutor(4) as pool:
+        sess.run(count.initializer)
+        assert sorted(pool.map(lambda _: sess.run(add), range(60))) == list(range(1, 61))
+        assert sess.run(count) == 60 and not complaints()
+
+
+def test_text_from_the_device_is_stored_in_a_variable_of_the_host(backend):
+    text, weight = tf.Variable(""), tf.Variable(1.0)
+    with Session() as sess:
+        sess.run(tf.global_variables_initializer())
+        assert sess.run(text.assign(tf.as_string(weight * 2, precision=1))) == b"2.0" and not complaints()
+
+
+def test_a_session_on_a_server_of_its_own_trains(backend):
+    server, weight = tf.train.Server({"solo": ["127.0.0.1:0"]}), tf.Variable(1.0)
+    step = tf.train.GradientDescentOptimizer(0.25).minimize(weight * weight)
+    with Session(server.target) as sess:
+        sess.run(weight.initializer)
+        sess.run(step)
+        assert sess.run(weight) == 0.5 and tf_ascend.report()["device_runs"] == 3
+
+
+def test_a_task_of_a_cluster_is_told_to_name_itself(backend):
+    store = tf.train.Server({"ps": ["127.0.0.1:0"]})
+    worker = tf.train.Server({"ps": [f"127.0.0.1:{store.target.rpartition(':')[2]}"], "worker": ["127.0.0.1:0"]},
+                             job_name="worker", task_index=0)
+    with Session(worker.target) as sess, pytest.raises(ValueError, match="job='worker' and task_index=0"):
+        sess.run(tf.constant(1.0) * 2)

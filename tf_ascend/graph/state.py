@@ -92,7 +92,9 @@ def is_training(nodes: List[Node]) -> bool:
 
 
 def _trainable_names(graph: tf.Graph) -> Set[str]:
-    return {variable.name.rpartition(":")[0] for variable in graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)}
+    """Text and counters are marked as trainable by default too, but no gradient reaches them."""
+    return {variable.name.rpartition(":")[0] for variable in graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+            if variable.dtype.is_floating or variable.dtype.is_complex}
 
 
 def _trains(op_type: str, is_trainable: bool) -> bool:

@@ -79,7 +79,8 @@ class SessionMonitor:
             nodes = set(stage.placement.nodes) if under_way else set()
             monitored.under_way = [diagnostic for diagnostic in under_way if diagnostic.node in nodes]
             # Stages of two signatures can be the same run, and then have the same device graphs.
-            key = (stage.stage.request.signature, stage.stage.done) if self._settings.ours else monitored
+            own = stage.stage
+            key = (own.request.signature, own.done, own.on_host) if self._settings.ours else monitored
             first = self._first_of_stage.setdefault(key, monitored)
             monitored.graphs, monitored.lock = first.graphs, first.lock
             if first is monitored:

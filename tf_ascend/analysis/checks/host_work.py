@@ -54,7 +54,8 @@ def check_session(run: Analysis) -> Iterator[Diagnostic]:
 def _dragged_along(placement: Placement) -> List[Node]:
     """Returns the matrix work and the updates that some other op keeps on the host."""
     return [node for node, (culprit, reason) in placement.blame.items()
-            if node is not culprit and reason != INLINED and (traits(node.type).matrix or "Apply" in node.type)]
+            if node is not culprit and reason != INLINED and (
+                traits(node.type).matrix or (traits(node.type).writes and "Apply" in node.type))]
 
 
 def _is_chore(op_type: str) -> bool:
