@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tf_ascend.jobs.process import importing_environment
 
-STEPS, TARGET = 20, 5
+STEPS, BATCH_SIZE, TARGET = 20, 64, 5
 SCRIPT = """
 import sys
 import numpy as np
@@ -39,12 +39,11 @@ def cpu_seconds(folder, *words):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(SCRIPT)
-        start_up = cpu_seconds(folder, "train.py", 0, 64)
-        for batch_size in (64, 256):
-            steps = cpu_seconds(folder, "train.py", STEPS, batch_size) - start_up
-            port = cpu_seconds(folder, "-m", "tf_ascend", "port", "--out=out", "train.py", STEPS, batch_size)
-            print(f"batch {batch_size}: start-up {start_up:.1f} s, plain steps {steps:.1f} s, port {port:.1f} s: "
-                  f"{(port - start_up) / steps:.1f} times the steps, plus start-up (target {TARGET})", flush=True)
+        start_up = cpu_seconds(folder, "train.py", 0, BATCH_SIZE)
+        steps = cpu_seconds(folder, "train.py", STEPS, BATCH_SIZE) - start_up
+        port = cpu_seconds(folder, "-m", "tf_ascend", "port", "--out=out", "train.py", STEPS, BATCH_SIZE)
+    print(f"start-up {start_up:.1f} s, plain steps {steps:.1f} s, port {port:.1f} s: "
+          f"{(port - start_up) / steps:.1f} times the steps, plus start-up (target {TARGET})")
 
 
 if __name__ == "__main__":

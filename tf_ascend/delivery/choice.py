@@ -2,7 +2,7 @@
 import dataclasses
 import itertools
 import math
-from typing import Any, Dict, Iterator, List, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from tf_ascend.training.scaler import FIRST_SCALE
 TOLERANCE = 0.02
 _CHAOS = TOLERANCE / 4
 DYNAMIC = "dynamic"
-_FIXED_SCALES, _HEADROOM = (2.0**10, 2.0**7, 2.0**4), 8
+_FIXED_SCALES, _HEADROOM = (2.0**10, 2.0**7, 2.0**4), 8  # The first step must bear a scale that much larger.
 _UPDATERS = ("apply_gradients", "get_updates")
 _MOST_SEARCHES = 3  # For a float32 list. Each starts from the first step that still overflows.
 _LATER_NAMES = {MIXED: "mixed_float16", MATRIX_INPUTS: "cube_fp16in_fp32out", ORIGIN: "origin"}
@@ -47,6 +47,7 @@ class Attempt:
     loss_scale: Optional[LossScale]
     trials: List[Trial]  # One for each recording.
     deviation: Optional[float]  # None if no loss is known.
+    unfixed: Sequence[Finding] = ()  # An underflow that no scale of ours removes.
 
     @property
     def is_clean(self) -> bool:
@@ -158,6 +159,7 @@ class _Search:
         if chosen.keeps_loss:
             fix = "None is needed: the settings that `port` chose remove it."
             choice.fixed = [found._replace(severity=NOTE, mend=fix) for found in self._causes]
+            choice.findings += chosen.unfixed
             self._check_guards(chosen)
         else:
             how = f"is {chosen.deviation:.1%} from float32's" if chosen.is_clean else "overflows"
@@ -190,44 +192,45 @@ class _Search:
                 yield given._replace(mode=mode, moves=frozenset())
 
     def _best_of(self, precision: Precision) -> Attempt:
-        """Adds to the float32 list while steps overflow, and then finds a loss scale."""
+        """Adds to the float32 list while steps overflow, and finds a loss scale.
+
+        Gradients shrink as training goes on, so mixed precision gets a scale even if these steps need none.
+        """
         is_mixed = precision.mode == MIXED
-        if is_mixed and self._may_scale:  # The usual outcome, which one attempt can prove.
-            usual = self._attempt(precision, DYNAMIC)
-            if usual.keeps_loss and self._needed_scale(precision) <= FIRST_SCALE:
-                return usual
-            self._choice.attempts.pop()
-        attempt = self._attempt(precision, None)
+        scaled = self._scaled(precision, *self._underflow(precision)) if is_mixed and self._may_scale else None
+        if scaled:  # The usual outcome, which one pass over the steps proves.
+            return scaled
+        attempt = self._attempt(precision, None, self._trials(precision, None))
         for _ in range(_MOST_SEARCHES * is_mixed):
             longer = self._with_list(attempt)
             if longer == attempt.precision:
                 break
-            attempt = self._attempt(longer, None)
+            attempt = self._attempt(longer, None, self._trials(longer, None))
         if precision.mode == ORIGIN or not attempt.is_clean:
             return attempt
-        needed = self._needed_scale(attempt.precision)
-        if needed > 1 and self._is_dynamic:  # The script's scaler would get there.
-            return self._attempt(attempt.precision, needed)
-        # Gradients shrink as training goes on, so mixed precision gets a scale even if these steps need none.
-        return self._scaled(attempt, needed) if self._may_scale and (is_mixed or needed > 1) else attempt
-
-    def _scaled(self, unscaled: Attempt, needed: float) -> Attempt:
-        """A dynamic scale that starts too high skips the first steps. A fixed one leaves room for larger gradients."""
-        precision = unscaled.precision
-        attempt = self._attempt(precision, DYNAMIC if needed <= FIRST_SCALE else needed)
-        if attempt.is_clean:
-            return attempt
-        for scale in _FIXED_SCALES:
-            if all(trial.is_clean for trial in self._trials(precision, scale * _HEADROOM)):
-                return self._attempt(precision, scale)
-        return unscaled
-
-    def _attempt(self, precision: Precision, scale: Optional[LossScale]) -> Attempt:
-        trials = self._trials(precision, FIRST_SCALE if isinstance(scale, str) else scale)
-        largest = _deviation(trials, self._choice.references)
-        attempt = Attempt(precision, None if self._has_scaler else scale, trials, largest)
-        self._choice.attempts.append(attempt)
+        needed, underflow = self._underflow(attempt.precision)
+        if underflow and self._is_dynamic:  # The script's own scaler gets there.
+            return self._attempt(attempt.precision, None, self._trials(attempt.precision, needed))
+        attempt.unfixed = underflow
+        if self._may_scale and (is_mixed or underflow):
+            return self._scaled(attempt.precision, needed, underflow) or attempt
         return attempt
+
+    def _scaled(self, precision: Precision, needed: float, underflow: List[Finding]) -> Optional[Attempt]:
+        """Returns the first scale under which no step overflows. A dynamic one that starts too high would skip some."""
+        fixed = [(scale, scale * _HEADROOM) for scale in _FIXED_SCALES if scale > needed]
+        ladder = [*[(FIRST_SCALE, FIRST_SCALE)] * (needed <= FIRST_SCALE), *fixed, *[(needed, needed)] * (needed > 1)]
+        for scale, probe in ladder:
+            if probe == scale or all(one.first(1).trial(precision, probe).is_clean for one in self._replays):
+                trials = [replay.trial(precision, scale, until_overflow=True) for replay in self._replays]
+                if all(trial.is_clean for trial in trials):
+                    self._note(underflow)
+                    return self._attempt(precision, DYNAMIC if scale == FIRST_SCALE else scale, trials)
+        return None
+
+    def _attempt(self, precision: Precision, scale: Optional[LossScale], trials: List[Trial]) -> Attempt:
+        self._choice.attempts.append(Attempt(precision, scale, trials, _deviation(trials, self._choice.references)))
+        return self._choice.attempts[-1]
 
     def _trials(self, precision: Precision, scale: Optional[float]) -> List[Trial]:
         return [replay.trial(precision, scale if replay.program.seeds else None) for replay in self._replays]
@@ -242,18 +245,14 @@ class _Search:
                     return diagnosis.precision
         return attempt.precision
 
-    def _needed_scale(self, precision: Precision) -> float:
-        """Returns the loss scale that the first step's gradients need. Where we cannot apply it, that is a finding."""
-        scales = [1.0]
+    def _underflow(self, precision: Precision) -> Tuple[float, List[Finding]]:
+        """Returns the loss scale that the first step's gradients need, and what happens without it."""
+        scale, findings = 1.0, []
         for recording, replay in zip(self._recordings, self._replays):
             diagnosis = Diagnosis(precision, recording.recorder.ops, self._has_scaler)
-            found = diagnosis.of_underflow(replay.first(1), 1) if replay.program.seeds else []
-            scales.append(diagnosis.loss_scale)
-            if self._may_scale:
-                self._note(found)
-            elif precision.mode == MIXED and not self._is_dynamic:
-                self._choice.findings += found
-        return max(scales)
+            findings += diagnosis.of_underflow(replay.first(1), 1) if replay.program.seeds else []
+            scale = max(scale, diagnosis.loss_scale)
+        return scale, findings
 
     def _check_guards(self, attempt: Attempt) -> None:
         for recording, replay, trial in zip(self._recordings, self._replays, attempt.trials):

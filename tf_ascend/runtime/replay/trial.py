@@ -1,7 +1,7 @@
 """Running recorded steps again, in a session of their own."""
 import contextlib
 import zlib
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -44,22 +44,23 @@ class Replay:
     def __init__(self, program: Program, weights: Arrays, batches: Sequence[Arrays]) -> None:
         self.program, self.weights, self.batches = program, weights, batches
         self.steps_run = 0
-        self._built: Tuple[Any, Optional[_Copy]] = (None, None)
+        self._built: List[Any] = [None, None]  # The settings of the last trial, and their graph.
 
     def first(self, steps: int) -> "Replay":
-        """Returns a replay of the first steps alone, which starts with the graph that this one built last."""
+        """Returns a replay of the first steps alone, which shares the graph that was built last."""
         shorter = Replay(self.program, self.weights, self.batches[:steps])
         shorter._built = self._built
         return shorter
 
     def trial(self, precision: Optional[Precision], loss_scale: Optional[float] = None,
-              fetches: Sequence[str] = ()) -> Trial:
+              fetches: Sequence[str] = (), until_overflow: bool = False) -> Trial:
         """Runs the steps.
 
         Args:
             precision: None for float32.
             loss_scale: Multiplies any scale that the script has. A step that overflows then changes no weight.
             fetches: Tensors of `program.fetchable`.
+            until_overflow: Whether to stop after a step that is not clean.
 
         Raises:
             NotReplayable: If TensorFlow fails, or if there is a `loss_scale` and the program has no seeds.
@@ -70,13 +71,14 @@ class Replay:
             key, copy = self._built
             if copy is None or key != (precision, loss_scale is None):
                 copy = _Copy(self.program, precision, is_scaled=loss_scale is not None)
-                self._built = (precision, loss_scale is None), copy
+                self._built[:] = (precision, loss_scale is None), copy
             with contextlib.closing(tfcompat.BareSession(copy.graph, _CONFIG)) as session:
-                return self._steps(copy, session, loss_scale, fetches)
+                return self._steps(copy, session, loss_scale, fetches, until_overflow)
         except tf.errors.OpError as error:
             raise NotReplayable(tfcompat.message_of(error)) from None
 
-    def _steps(self, copy: "_Copy", session: Any, scale: Optional[float], fetches: Sequence[str]) -> Trial:
+    def _steps(self, copy: "_Copy", session: Any, scale: Optional[float], fetches: Sequence[str],
+               until_overflow: bool) -> Trial:
         program, lowering = self.program, copy.lowering
         trial = Trial([], [], [], {}, lowering.kernels if lowering else {}, lowering.epsilons if lowering else [])
         judged = [*filter(None, [program.loss]), *program.gradients]
@@ -94,6 +96,8 @@ class Replay:
             trial.losses.append(float(np.sum(values[program.loss])) if program.loss else None)
             trial.overflows.append(lowering.flag.flagged(*copy.run(session, {}, [flag.VALUES])) if lowering else [])
             trial.finite.append(all(np.isfinite(values[tensor]).all() for tensor in judged))
+            if until_overflow and not trial.is_clean:
+                break
             is_flagged = lowering is not None and lowering.precision.saturates and trial.overflows[-1]
             if may_skip and (is_flagged or not all(np.isfinite(values[one]).all() for one in program.gradients)):
                 copy.assign(session, dict(zip(floats, before)))
