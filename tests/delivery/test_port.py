@@ -61,6 +61,13 @@ def test_a_script_that_trains_nothing_gets_status_1_and_a_page(tmp_path, capsys,
     assert sorted(os.listdir("out")) == ["port.html", "port.json", "port.log"]
 
 
+def test_an_outside_folder_of_output_is_read_but_not_changed(tmp_path):
+    source = "import sys; name = sys.argv[2] + '/weights'; print('had', open(name).read()); open(name, 'w')"
+    write_tree(tmp_path, {"mine/train.py": source, "runs/weights": "trained"})
+    main(["port", "--out=out", "mine/train.py", "--model_dir", str(tmp_path / "runs")])
+    assert "had trained" in (tmp_path / "out/port.log").read_text() and (tmp_path / "runs/weights").read_text()
+
+
 def test_a_change_by_an_absolute_path_is_told(tmp_path, capsys):
     write_tree(tmp_path / "mine", {"train.py": f"open({str(tmp_path / 'mine/log')!r}, 'w')"})
     main(["port", "--out=out", "mine/train.py"])

@@ -9,7 +9,7 @@ from tf_ascend.findings import Finding, finding
 from tf_ascend.jobs.modelarts import flags as job_flags
 from tf_ascend.jobs.modelarts.boot import Paths
 from tf_ascend.jobs.modelarts.pack import Observed, Packed, pack, summary
-from tf_ascend.jobs.workspace import Listing, Workspace, split_path
+from tf_ascend.jobs.workspace import Listing, Workspace, outside_outputs, split_path
 from tf_ascend.options.run_flags import RunFlags
 
 
@@ -21,6 +21,8 @@ def pack_job(out: Path, workspace: Workspace, listing: Listing, command: Sequenc
     data = [name for name, path in outside.items() if "data" in name and os.path.isdir(path)]
     if len(data) == 1 and not (paths.data_flags or paths.data_dirs):
         paths = paths._replace(data_flags=data)
+    new = [name for name, path in outside_outputs(command) if not (os.path.isdir(path) and os.listdir(path))]
+    paths = paths._replace(output_flags=paths.output_flags or new)
     unused = [*listing.ours, *(path for path in root.iterdir() if workspace.parts and path.name not in workspace.parts)]
     unused += listing.checkpoint_lists() if workspace.fresh else []
     try:

@@ -11,7 +11,7 @@ from tf_ascend.delivery import COPY, STUDY_VARIABLE
 from tf_ascend.findings import Finding
 from tf_ascend.jobs.process import Process
 from tf_ascend.jobs.train_script import script_environment
-from tf_ascend.jobs.workspace import Listing, Workspace
+from tf_ascend.jobs.workspace import Listing, Workspace, diverted
 from tf_ascend.options.run_flags import RunFlags
 from tf_ascend.target import find_target
 
@@ -41,8 +41,8 @@ def rehearse(workspace: Workspace, listing: Listing, command: Sequence[str], fla
                        "PYTHONUNBUFFERED": "1"}
         if target.backend == "npu" and target.chip.known and target.release.known:
             environment.update(TF_ASCEND_CHIP=target.chip.name, TF_ASCEND_CANN=target.release.name)
-        process = Process([sys.executable, "-m", "tf_ascend", "run", *flags.words(), "--", *command], environment,
-                          workspace.copy(copy, listing), log)
+        words = [sys.executable, "-m", "tf_ascend", "run", *flags.words(), "--", *diverted(command, scratch)]
+        process = Process(words, environment, workspace.copy(copy, listing), log)
         try:
             while process.status() is None:
                 time.sleep(0.05)

@@ -9,7 +9,7 @@ from typing import Any, Dict, Optional, Sequence
 from tf_ascend.jobs import LOSSES_VARIABLE, train
 from tf_ascend.jobs.launch import Rank
 from tf_ascend.jobs.train_record import Record, writable
-from tf_ascend.jobs.workspace import RESULTS_MARK, Workspace
+from tf_ascend.jobs.workspace import RESULTS_MARK, Workspace, diverted
 from tf_ascend.options.run_flags import RunFlags
 
 PERFORMANCE_STEPS = 100
@@ -25,8 +25,6 @@ def train_script(name: str, workspace: Workspace, command: Sequence[str], flags:
     root = writable(output_path.absolute()).resolve()
     script = workspace.root / workspace.start / command[0]
     words = [*map(workspace.relative, command)]
-    if _takes(script, "output_path"):
-        words.append(f"--output_path={root}")
     if steps and _takes(script, "train_steps"):  # Then it ends by itself, and saves.
         words.append(f"--train_steps={steps}")
     elif steps:
@@ -38,6 +36,9 @@ def train_script(name: str, workspace: Workspace, command: Sequence[str], flags:
     with tempfile.TemporaryDirectory(prefix="tf-ascend-") as scratch:
         copy = Path(scratch, "project") if performance else root / "project"
         start = workspace.copy(copy, workspace.listing([root]))
+        words = diverted(words, Path(scratch)) if performance else words
+        if _takes(script, "output_path"):
+            words.append(f"--output_path={root}")
         print(f"tf-ascend: {script} runs in {'a temporary copy' if performance else copy}.", file=sys.stderr)
 
         def rank_of(record: Record) -> Rank:

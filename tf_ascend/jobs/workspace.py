@@ -1,9 +1,12 @@
 """A working copy of a user's project, so that a script's checkpoints and logs leave the project as it is."""
+import glob
 import os
+import re
 import shutil
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
+from tf_ascend.jobs.modelarts import flags
 from tf_ascend.jobs.modelarts.pack.folder import is_code_folder
 
 MOST_BYTES = 2 * 10**9  # To copy. The largest files beyond that are linked.
@@ -11,6 +14,8 @@ MOST_ENTRIES = 2000  # A fuller folder is a data set, and is linked whole.
 RESULT_FILE = "port.json"  # Marks a folder that `port` wrote.
 RESULTS_MARK = ".tf-ascend-results"  # Marks a launcher's --output_path.
 _STATE_FILE = "checkpoint"  # TensorFlow's list of a folder's checkpoints.
+_OUTPUT_FLAG = re.compile(r"(.*_)?(out|output|model|ckpt|checkpoint|save|log|export|summar(y|ies)|result)s?_?(dir|path|"
+                          r"folder|root)?|train_?(dir|url)|work_?dir", re.IGNORECASE)
 
 
 class Listing(NamedTuple):
@@ -76,6 +81,27 @@ class Workspace(NamedTuple):
         if not os.path.isabs(path) or self.root not in (real, *real.parents):
             return word
         return flag + os.path.relpath(real, self.root / self.start) + "/" * path.endswith("/")
+
+
+def outside_outputs(words: Sequence[str]) -> Iterator[Tuple[str, str]]:
+    """Yields the name and the absolute path of each flag that seems to give a folder for output."""
+    for flag in flags.group(words):
+        path = flags.value_of(flag.words, flag.name) or ""
+        is_folder = os.path.isdir(path) or not glob.glob(f"{glob.escape(path)}*")  # Not a checkpoint's prefix.
+        if _OUTPUT_FLAG.fullmatch(flag.name) and os.path.isabs(path) and is_folder:
+            yield flag.name, path
+
+
+def diverted(words: Sequence[str], scratch: Path) -> List[str]:
+    """Returns the arguments with a copy in `scratch` for each outside folder of output."""
+    copies = {path: scratch / "outside" / name for name, path in outside_outputs(words)}
+    for path, copy in copies.items():
+        copy.parent.mkdir(exist_ok=True)
+        if os.path.isdir(path):
+            folder = Workspace(Path(path).resolve())
+            folder.copy(copy, folder.listing())
+    return [flag + (str(copies[path]) + "/" * path.endswith("/") if path in copies else path)
+            for flag, path in map(split_path, words)]
 
 
 def split_path(word: str) -> Tuple[str, str]:
