@@ -134,6 +134,8 @@ KEYS = {
     "a.ipynb": json.dumps({"source": [f'wandb.login(key="{MADE_UP}")']}),
     "index.cfg": "url = https://nobody:madeup@127.0.0.1/simple",
     "hub.md": f"use ghp_{MADE_UP}",
+    "obs.xml": "<obs><secretKey>madeup123</secretKey></obs>",
+    "core-site.xml": "<name>fs.obs.secret.key</name>\n  <value>madeup123</value>",
     "backup.zip": zipped("a/b.txt", PRIVATE),
     "home.tar.gz": tarred(".ssh/id_ed25519"),
 }

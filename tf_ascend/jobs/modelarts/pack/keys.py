@@ -27,6 +27,7 @@ _SET_TO = rb"\\?[\"']?\]?[ \t]*(?:[:=]|: *str *=|\xef\xbc\x9a|\xa3\xba)[ \t]*b?(
 _ANY_VALUE = rb"(?P<value>[^\s\"'\\,;()\[\]]{6,200})(?(quote)(?P=quote)|[ \t]*(?:[\r\n#]|\Z))"
 _RANDOM_VALUE = rb"(?P<value>(?=[a-z+/=_.-]*\d)[\w+/=.-]{20,400})(?![\w(])"
 _DEFAULTS_TO = rb"[\"'],\s*(?:(?:type=str,\s*)?default=)?(?P<quote>[\"'])"  # Of a flag, or of a variable's lookup.
+_IN_XML = rb"(?:</name>\s*<value)?>\s*(?P<quote>)(?P<value>[^\s<]{6,200})\s*</"
 _SECRET_KEY, _SK = rb"secret[ _-]?(?:access[ _-]?)?key", rb"sk(?<![a-z]sk)"
 _SETTINGS = [re.compile(pattern) for pattern in (
     *(name + _SET_TO + _ANY_VALUE for name in (
@@ -34,6 +35,7 @@ _SETTINGS = [re.compile(pattern) for pattern in (
         rb"passw(?:or)?d")),
     *(name + _SET_TO + _RANDOM_VALUE for name in (_SK, rb"secret", rb"token", rb"access[_-]?key", rb"login\(key")),
     *(name + _DEFAULTS_TO + _RANDOM_VALUE for name in (_SECRET_KEY, _SK, rb"api[_-]?key")),
+    *(name + _IN_XML for name in (rb"secret[ ._-]?(?:access[ ._-]?)?key", rb"api[._-]?key", rb"passw(?:or)?d")),
     rb"://[^\s/:@]{1,99}:(?P<quote>)(?P<value>[^\s/@]{3,200})@\w")]
 _PLACEHOLDER = re.compile(
     rb"your|xxx|\*\*\*|\.\.\.|^[<{$%]|^[^!-~]|(?:key|passw(?:or)?d|secret|token)$|^(?:false|none)")
