@@ -118,6 +118,13 @@ def test_a_precision_mode_can_leave_a_convolution_without_a_kernel(chip, mode, w
     assert complaints() == ["precision-no-kernel"] * warns and found("mixed-precision-off")
 
 
+def test_a_precision_mode_that_lowers_is_not_blamed_for_a_missing_kernel():
+    rows = tf.placeholder(tf.float32, [3])
+    with tf_ascend.Session() as sess:
+        sess.run(tf.math.segment_sum(rows, [0, 0, 1]), {rows: [1, 2, 3]})
+    assert "precision-no-kernel" not in complaints()
+
+
 def test_an_optimizers_sparse_gradient_gets_no_warning():
     rows = tf.placeholder(tf.int32, [3])
     step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.gather(tf.Variable(tf.ones([9, 2])), rows)))

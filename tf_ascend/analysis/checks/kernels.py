@@ -4,7 +4,7 @@ from typing import Iterator, List, Optional, Tuple
 import tensorflow.compat.v1 as tf
 
 from tf_ascend.analysis.diagnostic import Diagnostic, at
-from tf_ascend.analysis.workload import NO_KERNEL, Workload
+from tf_ascend.analysis.workload import NO_KERNEL, Workload, engine_of
 from tf_ascend.findings import NOTE
 from tf_ascend.graph.nodes import Node
 from tf_ascend.graph.origin import callers_op, is_made_directly, line_of
@@ -70,7 +70,7 @@ def _is_refused(node: Node, work: Workload) -> bool:
     if work.engines[node] == NO_KERNEL:
         kernels = kernels_of(node.type, work.target.chip)
         if dtype == "float32":
-            return bool(kernels and "float16" in kernels.core)
+            return engine_of(node.type, dtype, work.target) != NO_KERNEL  # Another precision mode would help.
         return dtype in (*UNSUPPORTED_TYPES, "bfloat16") or bool(kernels and not kernels.cpu and not kernels.inferred)
     is_step = bool(work.run.update or work.run.signature.fetches)  # It shows the source better than an initializer.
     # A schedule that divides integer steps gives a float64 scalar, and a cast only brings a feed to float32.
