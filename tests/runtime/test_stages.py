@@ -249,3 +249,11 @@ def test_a_task_of_a_cluster_is_told_to_name_itself(backend):
                              job_name="worker", task_index=0)
     with Session(worker.target) as sess, pytest.raises(ValueError, match="job='worker' and task_index=0"):
         sess.run(tf.constant(1.0) * 2)
+
+
+def test_a_critical_section_runs_as_many_device_graphs_on_both_back_ends(backend):
+    count = tf.Variable(0.0, use_resource=True)
+    doubled = tf.CriticalSection().execute(lambda: count.assign_add(1.0) * 2)
+    with Session() as sess:
+        sess.run(count.initializer)
+        assert sess.run(doubled) == 2 and tf_ascend.report()["device_runs"] == 4

@@ -84,7 +84,10 @@ class Planner:
         placed = []
         for stage in stages:
             own = nodes_of(stage.request.signature, view, stage.done)
-            placed.append((stage, all_on_host(own, mode, blame) if stage.on_host else Placement(own, mode)))
+            # A stage that only hands values on is not worth a device graph, which its gates would make of it.
+            on_host = stage.on_host or all(node.type in TRIVIAL and not node.marks for node in own)
+            placement = all_on_host(own, mode, blame) if on_host else Placement(own, mode)
+            placed.append((stage._replace(on_host=on_host), placement))
         return Plan(Placement(nodes, mode._replace(lazy=True, device_input=False), cut.host), placed, False), cut.gates
 
     def _gates_without_feeds(self, request: Request) -> Set[Link]:
