@@ -96,7 +96,7 @@ def test_chaos_is_not_blamed_on_float16(study):
         return 1.5 + tf.reduce_mean(tf.sin(tf.layers.conv2d(logits[:, None, None], 4, 1)))
 
     result, chosen = study(loss_of, train=tf.train.GradientDescentOptimizer(5.0).minimize, steps=6)
-    assert codes(result["findings"]) == ["float16-untested"] and "Only the first" in result["findings"][0]["message"]
+    assert codes(result["findings"]) == ["float16-untested"] and 0 < result["compared_steps"] < 6
     assert chosen["keeps_loss"] and chosen["options"] == {"precision_mode": "allow_mix_precision"}
 
 

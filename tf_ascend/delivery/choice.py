@@ -66,6 +66,7 @@ class Choice:
         self.names: List[Optional[str]] = []  # Of the losses.
         self.findings: List[Finding] = []
         self.fixed: List[Finding] = []  # What the chosen settings remove.
+        self.compared_steps: Optional[int] = None  # None for all.
         self.uses_later_names = uses_later_names
 
     @property
@@ -83,6 +84,7 @@ class Choice:
                          for attempt in self.attempts],
             "float32": [{"name": name, "losses": [*map(_number, trial.losses)]}
                         for name, trial in zip(self.names, self.references)],
+            "compared_steps": self.compared_steps,
             "findings": [found._asdict() for found in self.findings],
             "fixed": [found._asdict() for found in self.fixed],
         }
@@ -175,6 +177,7 @@ class _Search:
         if (_deviation(nudged, references) or 0) <= _CHAOS:
             return
         steps = next(steps for steps in itertools.count(1) if (_deviation(nudged, references, steps + 1) or 0) > _CHAOS)
+        self._choice.compared_steps = steps
         for attempt in self._choice.attempts:
             attempt.deviation = _deviation(attempt.trials, references, steps)
         self._choice.findings.append(finding(

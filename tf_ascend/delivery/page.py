@@ -44,7 +44,8 @@ def _figures(result: Result) -> Dict[str, str]:
         figures["Kept in float32"] = ", ".join(verdict.float32_list(settings)) or "no extra op"
         figures["Loss scale"] = str(settings["loss_scale"] or "none added")
     if result["deviation"] is not None:
-        figures["Loss, from float32's"] = f"within {verdict.describe_deviation(result['deviation'])}"
+        label = f"Loss, from float32's{verdict.describe_steps(result)}"
+        figures[label] = f"within {verdict.describe_deviation(result['deviation'])}"
     return figures
 
 
@@ -79,7 +80,8 @@ def _losses(result: Result) -> Iterator[str]:
                               verdict.describe_settings(attempt), "fixed" if attempt["keeps_loss"] else "error",
                               attempt["losses"][index], right) for attempt in shown]
             yield f'<div class="charts">{"".join(charts)}</div>'
-    yield "<table><tr><th>Settings tried<th>Steps that overflow<th>Largest distance<th>Result</tr>"
+    yield "<table><tr><th>Settings tried<th>Steps that overflow"
+    yield f"<th>Largest distance{verdict.describe_steps(result)}<th>Result</tr>"
     has_loss = any(reference["name"] for reference in result["float32"])
     for attempt in attempts:
         distance = f"{attempt['deviation']:.2%}" if attempt["deviation"] is not None else "NaN" if has_loss else ""

@@ -78,6 +78,7 @@ def port(order: Order) -> Result:
         "chip": target.chip.name, "project": str(workspace.root), "command": command, "out": str(order.out),
         "fresh": workspace.fresh, "training": run.report.get("training"), "settings": settings,
         "deviation": chosen and chosen["deviation"], "keeps_loss": chosen and chosen["keeps_loss"],
+        "compared_steps": run.study.get("compared_steps"),
         **{key: run.study.get(key, []) for key in ("float32", "attempts", "parts")},
         "packages": versions, "job": job, "files": sorted([PAGE, *texts, *[JOB] * bool(job)]),
         "next": [] if status else _next_commands(order.out, job),

@@ -33,8 +33,13 @@ def describe_settings(settings: Result) -> str:
                       *([f"loss scale {scale}"] if scale else [])])
 
 
+def describe_steps(result: Result) -> str:
+    """Returns which steps the deviation covers, unless it covers all."""
+    return f", up to step {result['compared_steps']}" if result["compared_steps"] else ""
+
+
 def describe_deviation(deviation: float) -> str:
-    return "0.01%" if deviation < 1e-4 else f"{deviation:.2%}"
+    return f"{max(deviation, 1e-4):.2%}"
 
 
 def as_text(result: Result) -> str:
@@ -49,7 +54,8 @@ def _lines(result: Result) -> Iterator[str]:
     if result["settings"]:
         yield f"  Settings: {describe_settings(result['settings'])}."
     if result["keeps_loss"] and result["deviation"] is not None:
-        yield f"  In simulated float16, the loss stays within {describe_deviation(result['deviation'])} of float32's."
+        yield (f"  In simulated float16, the loss stays within {describe_deviation(result['deviation'])} of float32's"
+               f"{describe_steps(result)}.")
     for found in result["findings"]:
         if found["is_fixed"]:
             yield f"  Fixed by these settings: {found['code']}{' at ' + found['where'] if found['where'] else ''}."
