@@ -1,4 +1,4 @@
-"""Settles a training run: where it starts, how long it goes on, and whether it may continue a checkpoint."""
+"""Plans a training run: where it starts, how long it goes on, and whether it may continue a checkpoint."""
 import math
 from pathlib import Path
 from typing import Any, Dict, Optional, Sequence

@@ -12,7 +12,7 @@ from models.common.model import Model
 
 
 class Plan(NamedTuple):
-    """A training run, with everything settled."""
+    """A training run, with everything resolved."""
 
     model: Model
     shard: Shard

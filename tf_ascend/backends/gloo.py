@@ -32,7 +32,7 @@ def _horovod() -> Any:
             f"Use `tf-ascend launch -n {size()}`, or unset RANK_SIZE to train in one process.")
     try:
         import horovod.tensorflow as hvd
-        import horovod.tensorflow.mpi_ops  # noqa: F401  The stand-in that `run` serves has no such module.
+        import horovod.tensorflow.mpi_ops  # noqa: F401  The shim that `run` serves has no such module.
     except ImportError as error:
         raise UserError(
             f"several ranks without NPUs need Horovod, which did not load ({error}). Install the extra `horovod` as "

@@ -22,7 +22,7 @@ def study_steps(folder: str, steps: int) -> None:
     """Records the first `steps` training steps. The study is written after the last, or when the script ends."""
     study = _Study(Path(folder))
 
-    class Watcher(Observer):
+    class Recording(Observer):
         def __init__(self, run: TrainingRun, recorder: Optional[Recorder]) -> None:
             self._recorder, self.fetches = recorder, recorder.fetches if recorder else ()
             self._recording = recorder and study.recording_of(run, recorder)
@@ -49,7 +49,7 @@ def study_steps(folder: str, steps: int) -> None:
                 study.write()
 
     PROCESS.single_steps = True  # A loop on the device would hide its batches.
-    PROCESS.observers.append(Watcher)
+    PROCESS.observers.append(Recording)
     atexit.register(study.write)
 
 

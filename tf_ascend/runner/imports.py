@@ -21,7 +21,7 @@ class _Shims(importlib.abc.MetaPathFinder):
 
 
 def serve_shims() -> None:
-    """A stand-in comes last, so the real package wins. On `npu`, though, a Horovod script must get HCCL."""
+    """A shim comes last, so the real package wins. On `npu`, though, a Horovod script must get HCCL."""
     if backend_name() == "npu":
         sys.meta_path.insert(0, _Shims("horovod"))
         sys.meta_path.append(_Shims("moxing"))

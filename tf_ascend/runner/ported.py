@@ -1,4 +1,4 @@
-"""What `run` does about an NPURunConfig, be it the vendor's or the stand-in."""
+"""What `run` does about an NPURunConfig, be it the vendor's or the shim."""
 import functools
 import inspect
 import os

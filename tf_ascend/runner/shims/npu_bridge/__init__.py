@@ -1,4 +1,4 @@
-"""A stand-in for the vendor's adapter, served by `tf-ascend run` where the real one is absent.
+"""A shim for the vendor's adapter, served by `tf-ascend run` where the real one is absent.
 
 It keeps the vendor's traps, so that a script meets here what it would meet on the chip.
 """

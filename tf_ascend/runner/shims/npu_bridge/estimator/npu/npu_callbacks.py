@@ -14,7 +14,7 @@ class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):
 
     def on_batch_begin(self, batch: int, logs: Any = None) -> None:
         if not self.broadcast_done:
-            sess = tf.keras.backend.get_session()  # It initialises Keras's variables.
+            sess = tf.keras.backend.get_session()  # It initializes Keras's variables.
             ready = [variable for variable in tf.global_variables() if getattr(variable, "_keras_initialized", False)]
             sess.run(distributed.broadcast_from(self.root_rank, ready))
         self.broadcast_done = True
