@@ -52,7 +52,7 @@ def newest(folder: Path) -> Optional[Checkpoint]:
     for name in names:
         if is_sound(folder / name):
             if name != names[0]:
-                logging.warning("%s is damaged or not yet whole. Going back to %s.", folder / names[0], name)
+                logging.warning("%s is damaged or not yet complete. Going back to %s.", folder / names[0], name)
             return _described(folder / name)
     if names:
         raise BadInput(f"the checkpoints in {folder} are missing or damaged. Copy them again, or move the folder away.")
@@ -71,7 +71,7 @@ def named(path: Path) -> Checkpoint:
         prefix = path.with_name(re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name))
         found = _described(prefix) if is_sound(prefix) else None
     if not found:
-        raise BadInput(f"found no sound checkpoint at {path}. Name a training run's output folder in --ckpt_path.")
+        raise BadInput(f"found no usable checkpoint at {path}. Name a training run's output folder in --ckpt_path.")
     return found
 
 

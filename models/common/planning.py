@@ -49,7 +49,7 @@ def plan(model: Model, saves: Path) -> Plan:
         logging.info("Starting from the weights of %s.", first.prefix)
     new_classes = first is not None and first.settings.get("classes", []) != model.classes
     if new_classes:
-        logging.info("Its classes are other ones, so the last layer starts afresh.")
+        logging.info("Its classes differ, so the last layer is initialized again.")
     return Plan(
         model=model, shard=Shard(FLAGS.batch_size, FLAGS.seed, samples, tf_ascend.rank(), tf_ascend.size()),
         first_step=step, last_step=last_step, learning_rate=rate, warm_up_share=_WARM_UP_SHARE,
@@ -81,13 +81,13 @@ def _check_resume(model: Model, resumed: Checkpoint, now: history.Stretch, last_
     resumed.check_fits(settings(model, [*model.shape_flags, *model.task_flags]))
     if earlier.get("data", now["data"]) != now["data"] or resumed.settings.get("classes", []) != model.classes:
         source = f" ({earlier['data_path'] or 'the embedded sample'}, as it was then)" if "data_path" in earlier else ""
-        raise BadInput(f"the run in {folder} was trained on other data{source}. To start afresh, name a new "
+        raise BadInput(f"the run in {folder} was trained on other data{source}. To start again, name a new "
                        f"--output_path (in a job, train_url). To fine-tune, also add --ckpt_path={folder} (in a job, "
                        "the relative path of a copy inside data_url).")
     changes = history.changes(earlier, now)
     if changes and resumed.step >= last_step:
         raise BadInput(f"the run in {folder} has ended at step {resumed.step}, so nothing would train with the change "
-                       f"of {changes}. To start afresh, name a new --output_path (in a job, train_url). To go on, "
+                       f"of {changes}. To start again, name a new --output_path (in a job, train_url). To go on, "
                        "raise --train_steps or --train_epochs.")
     logging.info("Resuming from step %d of %s.", resumed.step, folder)
     if changes:

@@ -119,7 +119,7 @@ def test_a_moved_checkpoint_is_found_by_any_of_its_names(draft, tmp_path):
     shutil.move(str(tmp_path / "run"), str(moved))
     for name in ("", "0", "0/ckpt", "0/ckpt/model.ckpt-7", "0/ckpt/model.ckpt-7.index"):
         assert checkpoints.named(moved / name).prefix == moved / "0/ckpt/model.ckpt-7"
-    with pytest.raises(BadInput, match="no sound checkpoint"):
+    with pytest.raises(BadInput, match="no usable checkpoint"):
         checkpoints.named(moved / "absent")
     with pytest.raises(BadInput, match="has units 8, but this run has 9"):
         checkpoints.named(moved).check_fits({"model": "Toy", "units": 9})

@@ -28,7 +28,7 @@ def broadcast(tensor: tf.Tensor, root_rank: int) -> tf.Tensor:
 def _horovod() -> Any:
     if os.environ.get("HOROVOD_SIZE") != str(size()):  # Horovod would carry on alone.
         raise UserError(
-            f"RANK_SIZE is {size()}, but without NPUs the ranks can only meet if one launcher starts them all. "
+            f"RANK_SIZE is {size()}, but without NPUs the ranks can only connect if one launcher starts them all. "
             f"Use `tf-ascend launch -n {size()}`, or unset RANK_SIZE to train in one process.")
     try:
         import horovod.tensorflow as hvd

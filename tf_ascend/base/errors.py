@@ -1,8 +1,8 @@
-"""The errors that a user can mend. A command prints them as one line, with no traceback."""
+"""The errors that a user can fix. A command prints them as one line, with no traceback."""
 
 
 class UserError(Exception):
-    """Bad input or a bad set-up. The message names the cause and the mend."""
+    """Bad input or a bad set-up. The message names the cause and the fix."""
 
 
 class OptionError(UserError, ValueError):

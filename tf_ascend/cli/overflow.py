@@ -1,4 +1,4 @@
-"""Estimate from a CPU or GPU dump what a precision mode would put in fp16 and fp16 cannot hold."""
+"""Estimate from a CPU or GPU dump what a precision mode would put in float16, and float16 cannot hold."""
 import argparse
 
 from tf_ascend.cli.output import add_json_flag, print_json, status_of

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     _add_own_flags(parser)
     args, flags = parser.parse_known_args(args.flags, args)
     if args.help:
-        print(parser.format_help(), train.model_help(args.model), sep="\n", end="")
+        print(parser.format_help(), train.model_help(args.model), parser.details(), sep="\n", end="")
         return 0
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
         summary = train.train(args.model, flags, output_path=args.output_path, cards=args.cards,

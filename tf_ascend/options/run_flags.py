@@ -14,7 +14,7 @@ from tf_ascend.target.release import target_release
 # Each flag's name, with the word for its value and its help.
 FLAGS = {
     "set": ("KEY=VALUE", "an option for every session"),
-    "as_is": ("", "add nothing: show what the script alone would meet"),
+    "as_is": ("", "add no options: show the script's own errors"),
     "loss_scale": ("dynamic|N", "scale the loss, so that small gradients survive float16"),
     "max_steps": ("N", "end after N training steps, saving nothing more"),
     "dump": ("FILE", "record the tensors of one training step in this .h5 file"),

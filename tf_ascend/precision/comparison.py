@@ -74,7 +74,7 @@ class Comparison:
         if not self._pairs:
             raise UserError(f"the dumps have nothing in common: {a.path} has steps {sorted(a.steps)}, and {b.path} "
                             f"has {sorted(b.steps)}. Dump the same step on both sides.")
-        mend = "Ops meet by name: dump the same model on both sides, with the same filters."
+        mend = "Ops are matched by name: dump the same model on both sides, with the same filters."
         if not any(row.op.kind == COMPUTED for row in self.rows):
             left_out = "".join(f" ({remark.tensor}: {remark.reason})" for remark in self.not_compared[:1])
             raise UserError(f"{a.path} and {b.path} have nothing in common that can be compared{left_out}. {mend}")

@@ -1,4 +1,4 @@
-"""Opening a dump. docs/precision.md describes the format."""
+"""Opening a dump. `tf-ascend compare --help` describes the format."""
 import contextlib
 import functools
 import json

@@ -107,7 +107,7 @@ def _differences(comparison: Comparison) -> Iterator[Finding]:
         names = [row.name for row in sources if row.step == sources[0].step]
         yield finding("inputs-differ", f"step {sources[0].step} starts from different values of {some(names)}.")
     if comparison.hidden_draws:
-        yield finding("inputs-differ", f"the runs part behind {some(sorted(set(comparison.hidden_draws)))}, whose "
+        yield finding("inputs-differ", f"the runs differ after {some(sorted(set(comparison.hidden_draws)))}, whose "
                       "random draws could not be compared.")
     if differing and not (first or sources or comparison.hidden_draws):
         yield finding("runs-drift", f"the error grows from op to op, and at {differing[0].name} {_how(differing[0])}.")

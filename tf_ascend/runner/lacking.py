@@ -11,7 +11,7 @@ from tf_ascend.target.release import target_release
 def lacks(what: str) -> str:
     """Returns the message for a name, or a feature, that a shim does not have."""
     if what.startswith("horovod"):  # On an NPU the shim serves even where Horovod is installed.
-        return f"tf_ascend's shim lacks {what}. Do without it; docs/cards.md lists what Horovod scripts can use."
+        return f"tf_ascend's shim lacks {what}. Do without it; `tf-ascend run --help` lists what is there."
     if what.startswith("moxing"):
         return f"tf_ascend's shim lacks {what}. Use moxing.file, or run where the real package is installed."
     return (f"tf_ascend's shim lacks {what} (for CANN {target_release().name}). Avoid it while rehearsing, set "

@@ -90,7 +90,7 @@ def _check_process_options(settings: Settings) -> None:
     theirs, has_started = _options_of(others), any(other._tf_ascend.has_run for other in others)
     for key, value in _process_options(settings).items():
         if value != theirs.get(key, value):
-            found = finding("process-option-dropped", f"{key}={value!r} would be dropped in silence: it is "
+            found = finding("process-option-dropped", f"{key}={value!r} would be silently dropped: it is "
                             f"process-wide, and an open session has {theirs[key]!r}.", current_line())
             if settings.ours:
                 refuse([Breach((key,), found)], {key})

@@ -68,7 +68,7 @@ def _cut_control_flow(placement: Placement, loops_abort: bool) -> Iterator[Diagn
     cuts = [edge for edge in crossings if edge.source in inner and edge.source not in frames]
     for edge in sorted(cuts, key=lambda edge: not placement.on_device(edge.source))[:1]:
         yield blamed("control-flow-cut", f"The border cuts a cond at {edge.tensor.op.name}. Whenever that branch is "
-                     "not taken, the run fails, or skips the rest of its work in silence.", _host_end(edge, placement),
+                     "not taken, the run fails, or silently skips the rest of its work.", _host_end(edge, placement),
                      placement, DEVICE_FAILURE if placement.on_device(edge.source) else _SKIPPED,
                      mend="Open the session with tf_ascend, which keeps a cond whole, or move the host op out of it.")
 

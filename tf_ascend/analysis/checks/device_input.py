@@ -53,6 +53,6 @@ def _text_in_the_queue(maker: tf.Operation) -> Iterator[Diagnostic]:
     if "output_shapes" in attrs:  # File readers have none, and give scalars.
         types = step.get_attr("output_types" if "output_types" in attrs else "Toutput_types")
         if any(dtype == tf.string and shape.dim for dtype, shape in zip(types, step.get_attr("output_shapes"))):
-            yield at(step, "device-input-unusable", f"{step.name} gives text that is not a scalar. The adapter "
+            yield at(step, "device-input-unusable", f"{step.name} gives a tf.string that is not a scalar. The adapter "
                      "stops sending such batches to the device, so the first step waits for ever.",
-                     mend="Drop the text from the dataset, or set enable_data_pre_proc=False.")
+                     mend="Drop the strings from the dataset, or set enable_data_pre_proc=False.")

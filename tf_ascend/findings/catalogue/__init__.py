@@ -12,7 +12,7 @@ CATALOGUE: Dict[str, Kind] = {kind.code: kind for subject in SUBJECTS for kind i
 def finding(
     code: str, message: str, where: Optional[str] = None, *, severity: Optional[str] = None, mend: Optional[str] = None
 ) -> Finding:
-    """A finding with its kind's severity and mend, unless given. `TF_ASCEND_IGNORE` turns it into a note."""
+    """A finding with its kind's severity and fix, unless given. `TF_ASCEND_IGNORE` turns it into a note."""
     kind = CATALOGUE[code]
     ignored = code in os.environ.get("TF_ASCEND_IGNORE", "").replace(",", " ").split()
     return Finding(code, NOTE if ignored else severity or kind.severity, message, mend or kind.mend, where)

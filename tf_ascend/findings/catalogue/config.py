@@ -2,7 +2,7 @@
 from tf_ascend.findings.model import ERROR, NOTE, WARNING, Kind
 
 KINDS = [
-    Kind("unknown-option", ERROR, "No release of the adapter reads this key, so it is ignored in silence.",
+    Kind("unknown-option", ERROR, "No release of the adapter reads this key, so it is silently ignored.",
          "Correct the key, or pass a key that is newer than tf_ascend in extra_options."),
     Kind("wrong-option-field", ERROR, "The value is in another field than the adapter reads: it counts as false, 0 "
          "or empty.", "Use the field that the message names, or pass the option as a keyword."),

@@ -2,7 +2,7 @@
 from tf_ascend.findings.model import ERROR, NOTE, WARNING, Kind
 
 # These faults arise only under a config made by hand.
-_LET_US_CUT = "Open the session with tf_ascend, or start the script with `tf-ascend run`: both cut such a run soundly."
+_LET_US_CUT = "Open the session with tf_ascend, or start the script with `tf-ascend run`: both cut such a run safely."
 
 KINDS = [
     Kind("dynamic-shape", ERROR, "An input of a device graph changed its shape.",
@@ -24,7 +24,7 @@ KINDS = [
          "Write it with TensorFlow ops, or move it into the input pipeline."),
     Kind("queue-input", WARNING, "Queue runners fill a queue on the host, which the adapter may put on the device.",
          f"{_LET_US_CUT} Or read with tf.data."),
-    Kind("cpu-only-kernel", WARNING, "The device has no kernel for this op.", "Use its portable twin."),
+    Kind("cpu-only-kernel", WARNING, "The device has no kernel for this op.", "Use its portable equivalent."),
     Kind("device-only-op", ERROR, "A vendor op that has no working kernel on the host is run there.",
          "Run it in a session that offloads, or use tf_ascend.ops, which work everywhere."),
     Kind("variable-missing", ERROR, "A variable is read on one side of the border and was set only on the other.",

@@ -70,7 +70,7 @@ KINDS = [
     Kind("hccl-address", ERROR, "A device's IP address is not the one that HCCL was given.",
          "Make device_ip in the rank table equal to what `hccn_tool -i N -ip -g` prints; `tf-ascend launch` writes "
          "such a table."),
-    Kind("hccl-not-initialised", ERROR, "A collective API was called before collective communication was initialised.",
+    Kind("hccl-not-initialised", ERROR, "A collective API was called before collective communication was initialized.",
          "Use tf_ascend.rank() and size(), which need no session. Or first run npu_ops.initialize_system() in a "
          "session, and keep that open."),
     Kind("port-in-use", ERROR, "A port could not be bound, because another process holds it.",
@@ -104,9 +104,9 @@ KINDS = [
          "Pass global_step to the optimizer, and use epsilons that fp16 can hold, such as 1e-4."),
     Kind("input-refused", ERROR, "A tf-ascend command refused its input.", "Do as the quoted line says."),
     Kind("python-error", ERROR, "Python stopped on an exception.",
-         "Mend what its message names; the traceback above that line shows the way there."),
+         "Fix what its message names; the traceback above that line shows the way there."),
     Kind("error-survived", WARNING, "An error was printed, and training went on.",
-         "Nothing to do, if the results are sound."),
+         "Nothing to do, if the results are correct."),
     # Files, OBS and the platform
     Kind("file-missing", ERROR, "A file or folder does not exist.",
          "Check the path and the working folder. open() and os.walk cannot read OBS: copy the data to a local folder "
@@ -167,5 +167,5 @@ KINDS = [
          "Run again with ASCEND_LAUNCH_BLOCKING=1, so that the traceback points at the op. " + _MORE_DETAIL),
     Kind("adapter-failed", ERROR, "The graph engine failed, and this log does not say why.", _MORE_DETAIL),
     Kind("fatal-check", ERROR, "TensorFlow or the adapter aborted.",
-         "Mend what the line names; `tf-ascend run --as-is` finds the adapter's aborts without an NPU."),
+         "Fix what the line names; `tf-ascend run --as-is` finds the adapter's aborts without an NPU."),
 ]

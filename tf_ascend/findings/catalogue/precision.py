@@ -21,7 +21,7 @@ KINDS = [
     Kind("shapes-differ", ERROR, "A tensor has different shapes in two runs.",
          "Use the same model and batch size on both sides."),
     Kind("one-sided", WARNING, "Only one of two dumps has a step or a tensor.",
-         "Ops meet by name: build both models with the same code, and dump with the same filters."),
+         "Ops are matched by name: build both models with the same code, and dump with the same filters."),
     Kind("not-compared", NOTE, "A tensor has no values that can be compared.",
          "None is needed: the ops behind it are judged by the nearest tensors that were compared."),
     Kind("not-finite", WARNING, "A dumped tensor holds NaN or an infinity.",

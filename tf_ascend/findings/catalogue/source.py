@@ -8,7 +8,7 @@ KINDS = [
          "Use DistributedDataParallel with one process per card, or drop the wrapper for one card."),
     Kind("torch-float64", WARNING, "The NPU has no float64: torch_npu casts it to float32.",
          "Use float32, or keep this computation on the CPU."),
-    Kind("torch-device-test", WARNING, "A test for CUDA is false on the NPU, so its branch is skipped in silence.",
+    Kind("torch-device-test", WARNING, "A test for CUDA is false on the NPU, so its branch is silently skipped.",
          "Test device.type != \"cpu\" instead, if the branch suits the NPU too."),
     Kind("torch-cuda-call", WARNING, "A call for CUDA fails on the NPU, or answers that there is no device.",
          "Use torch.npu's call of that name, and .to(tf_ascend.torch.device()) for .cuda(). `tf-ascend convert` ports "

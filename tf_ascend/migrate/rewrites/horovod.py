@@ -67,7 +67,7 @@ def _is_default(arg: cst.Arg) -> bool:
 def _reason(source: Source, node: cst.BaseExpression, name: str) -> Optional[str]:
     short, call = _PACKAGE.sub("", name), source.tree.call_of(node)
     if short not in _TWINS or call is None or (short == "broadcast_global_variables" and "keras" in name):
-        return f"tf_ascend has no twin of this use of {name}"
+        return f"tf_ascend has no equivalent of this use of {name}"
     if len(source.full_names(node)) > 1:
         return "this may be something other than Horovod's"
     if source.is_silenced(node):
@@ -75,7 +75,7 @@ def _reason(source: Source, node: cst.BaseExpression, name: str) -> Optional[str
     twin, parameter = _TWINS[short]
     args = [*call.args[:1], *(arg for arg in call.args[1:] if not _is_default(arg))]
     if len(args) > bool(parameter) or any(arg.star or dotted(arg.keyword) not in ("", parameter) for arg in args):
-        return f"tf_ascend has no twin of these arguments of {short}"
+        return f"tf_ascend has no equivalent of these arguments of {short}"
     if not twin and not isinstance(source.tree.parent[call], cst.Expr):
         return f"the result of {short} is used"
     return None
