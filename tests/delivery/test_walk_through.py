@@ -1,4 +1,4 @@
-"""examples/tagger, from `port` to its page, its launchers and a job's results."""
+"""examples/tagger, from `port` to its page, its launchers and its job."""
 import json
 import re
 import shlex
@@ -10,9 +10,7 @@ import pytest
 
 from tests import support
 from tests.browser import read_in_chromium
-from tests.modelarts import server
 from tests.storage.trees import read_tree
-from tf_ascend.cli import main
 from tf_ascend.delivery import verdict
 
 pytest.importorskip("tensorflow")
@@ -94,18 +92,13 @@ def test_the_page_draws_in_chromium_and_keeps_text_as_text(ported, tmp_path):
     assert len(seen["bars"]) > 5 and min(seen["bars"]) >= 2
 
 
-def test_the_printed_command_takes_the_job_to_results_in_minio(ported, bucket, monkeypatch, tmp_path, capsys):
-    monkeypatch.setenv("HOME", str(tmp_path))  # The SDK stores an ID there when it is imported.
-    pytest.importorskip("huaweicloudsdkmodelarts.v1", reason="needs huaweicloudsdkmodelarts")
-    monkeypatch.setattr("tf_ascend.jobs.modelarts.remote.logs._POLL_SECONDS", 0.05)
-    submit = shlex.split(ported.result["next"][1].replace("obs://BUCKET/OUTPUT", f"{bucket.url}/out"))
-    with server.serving() as platform:
-        for name, value in {**platform.settings(), "no_proxy": "*"}.items():
-            monkeypatch.setenv(name, value)
-        assert main([*submit[1:], "--yes", "--json"]) == 0
-        status = main(["modelarts", "logs", "--follow", json.loads(capsys.readouterr().out)["job"]["id"]])
-    log = capsys.readouterr().out
-    assert status == 0 and "float16 is simulated" in log, log
+def test_the_printed_command_names_a_job_that_keeps_the_settings(ported, tmp_path):
+    """tests/test_docs.py submits such a job, as the walk-through does."""
+    *submit, job, _ = shlex.split(ported.result["next"][1])
+    assert submit == ["tf-ascend", "modelarts", "submit"]
+    done = support.cli("modelarts", "try", job, "--train_url=out", cwd=tmp_path, env={"TMPDIR": tmp_path})
+    log = done.stdout + done.stderr
+    assert done.returncode == 0 and "float16 is simulated" in log, log
     loss = float(re.search(r"Trained 20 steps, loss \S+ to ([\d.]+)", log)[1])
     assert loss == pytest.approx(ported.result["training"]["last_loss"], rel=0.02)
-    assert bucket.get(f"out/beside_script/{MODEL_DIR}/tagger.index")
+    assert (tmp_path / "out/beside_script" / MODEL_DIR / "tagger.index").exists()

@@ -9,12 +9,16 @@ from tf_ascend.target.installation import device_nodes
 
 
 def device(index: Any = None) -> Any:
-    """The `torch.device` to compute on: the NPU, else CUDA, else the CPU. The first call says which, on stderr.
+    """Returns the `torch.device` to compute on: the NPU, else CUDA, else the CPU. The first call says which, on stderr.
 
-        model = model.to(tf_ascend.torch.device())
+    >>> import torch
+    >>> model = torch.nn.Linear(4, 2).to(tf_ascend.torch.device())
 
-    `index` picks a card, in any form that `Tensor.cuda` takes; the CPU ignores it. A machine with an NPU that
-    PyTorch cannot use raises, because the usual fallback would train on its CPU in silence.
+    Args:
+        index: The card, in any form that `Tensor.cuda` takes. The CPU ignores it.
+
+    Raises:
+        UserError: The machine has an NPU that PyTorch cannot use. The usual fallback would silently train on its CPU.
     """
     import torch
 

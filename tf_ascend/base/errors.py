@@ -6,7 +6,14 @@ class UserError(Exception):
 
 
 class OptionError(UserError, ValueError):
-    """An adapter option that is unknown, has a bad value, or cannot be used with the others."""
+    """A ValueError for an adapter option that is unknown, has a bad value, or cannot be used with the others.
+
+    >>> try:
+    ...     tf_ascend.config_proto(precison_mode="force_fp16")
+    ... except tf_ascend.OptionError as error:
+    ...     print("Did you mean precision_mode?" in str(error))
+    True
+    """
 
 
 class VersionError(UserError):

@@ -69,6 +69,10 @@ class Tree(NamedTuple):
 def walk(root: PathLike, *, follow_outside: bool, ignore: Optional[Callable[[Entry], bool]] = None) -> Tree:
     """Lists everything below a folder, depth first and sorted by name. Links are followed.
 
+    >>> os.makedirs("photos/cats")
+    >>> [entry.name for entry in tf_ascend.storage.walk("photos", follow_outside=False).folders]
+    ['cats']
+
     Args:
         root: The folder. It may be a link.
         follow_outside: Whether to follow a link that leaves `root`. If not, the link is in `skipped`.

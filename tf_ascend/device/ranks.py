@@ -11,13 +11,20 @@ CM_VARIABLES = ("CM_CHIEF_IP", "CM_CHIEF_PORT", "CM_CHIEF_DEVICE", "CM_WORKER_SI
 
 
 def size() -> int:
-    """Returns the number of processes in the job: 1 unless a launcher started several."""
+    """Returns the number of processes in the job: `RANK_SIZE` or `CM_WORKER_SIZE`, else 1.
+
+    >>> tf_ascend.size()
+    1
+    """
     name = "CM_WORKER_SIZE" if uses_cm_variables() else "RANK_SIZE"
     return _number(name, "HOROVOD_SIZE", least=1) or 1
 
 
 def rank() -> int:
-    """Returns this process's number in the job, from 0 to `size() - 1`."""
+    """Returns this process's number in the job, from 0 to `size() - 1`: `RANK_ID`, but always 0 in a job of one.
+
+    >>> my_files = ["a", "b", "c"][tf_ascend.rank()::tf_ascend.size()]
+    """
     count = size()
     if count == 1:
         return 0  # One-card scripts often set RANK_ID to the device's id.
@@ -68,7 +75,10 @@ def _cm_rank(count: int) -> int:
 
 
 def local_rank() -> int:
-    """Returns this process's number among those on its server."""
+    """Returns this process's number among those on its server: `LOCAL_RANK`, else the logical device id.
+
+    >>> fetches_the_data = tf_ascend.local_rank() == 0
+    """
     if size() == 1:
         return 0
     number = _number("LOCAL_RANK", "HOROVOD_LOCAL_RANK", "ASCEND_DEVICE_ID", "DEVICE_ID")

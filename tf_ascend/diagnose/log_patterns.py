@@ -169,7 +169,7 @@ LOG_PATTERNS: Dict[Rank, Dict[str, List[str]]] = {
 }
 
 # Where a log leaves more causes open than the rehearsal, whose fix is in the catalogue.
-_FIXES = {
+FIXES = {
     "variable-missing": "Run the variable's initializer. If you did, it is used on the host, as a rule in "
                         "preprocessing: make it a constant (tf.zeros, not tf.keras.backend.zeros), or set "
                         "mix_compile_mode=True.",
@@ -198,7 +198,7 @@ class LogPatterns:
                 continue
             match = next(faults(block, marker.latest(block) if rank is Rank.SUSPECT else marker.matches(block)), None)
             if match:
-                clue = clue_at(block, match, code, rank)._replace(mend=_FIXES.get(code))
+                clue = clue_at(block, match, code, rank)._replace(mend=FIXES.get(code))
                 self._found[code, marker] = with_op(block, clue)
 
     def clues(self) -> List[Clue]:

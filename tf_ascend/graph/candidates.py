@@ -130,7 +130,7 @@ def _spread(nodes: List[Node], host: Dict[Node, Blame]) -> None:
         for edge in node.inputs + node.outputs if node.is_end else node.inputs:  # Only an end has a fetched output.
             if edge.is_binding and not (edge.source and edge.sink) and node not in host and node.type != "Assert":
                 what = f"{edge.tensor.name}, which is {'fetched' if edge.source else 'fed'}"
-                host[node] = Blame(node, f"handles {what}, but strings and resources cannot pass between host and device")
+                host[node] = Blame(node, f"handles {what}, but strings and resources cannot pass to or from the device")
     pending = list(host)
     while pending:
         node = pending.pop()

@@ -32,15 +32,20 @@ _in_use = threading.Lock()
 
 
 class Dumper(abc.ABC):
-    """A context manager that records tensors, for `tf-ascend compare` and `tf-ascend overflow`.
+    """Records tensors for `tf-ascend compare` and `tf-ascend overflow`. The base class of both dumpers.
+
+    Blocks with the same `dump_path` add steps to one file, and the first replaces an older file. A crash or a full disk
+    loses only the step in progress. The first five arguments are those of Huawei's `torch.utils.dumper`.
 
     Args:
         enabled: False makes the block do nothing, as does choosing neither mode.
-        use_dump: record the run as it is.
-        use_load: record it on the numbers of the reference dump at `load_file_path`.
-        dump_path: an .h5 file, or a folder for a file named by the time (default: the current one).
-        include, exclude: regular expressions, searched in op names.
-        max_steps, max_mb: once the file has reached either, the program runs on unrecorded.
+        use_dump: Record the run as it is.
+        use_load: Record each op on the reference's inputs. This overwrites the model's weights.
+        dump_path: An .h5 file, or a folder for a file named by the time. The default is the current folder. Give each
+            rank its own.
+        load_file_path: The reference, for `use_load`.
+        include, exclude: Regular expressions, searched in op names. An included op's inputs are stored too.
+        max_steps, max_mb: Limits of the file. Past either, the program runs on and nothing more is recorded.
     """
 
     framework: str

@@ -39,12 +39,18 @@ if TYPE_CHECKING:
 class dumper(Dumper):
     """Records each session run in the block as a step: its variables, its inputs and every op's outputs.
 
-        with dumper(use_dump=True, dump_path="cpu.h5"):
-            sess.run(train_op, feeds)
-
-    Runs that only initialise, save, restore or read variables are left out, and so are those of other threads. With
-    `use_load`, the variables, inputs and random draws come from the reference, and each op is recorded on the
+    Runs that only initialize, save, restore or read variables are left out, and so are those of other threads. With
+    `use_load`, the variables, inputs and random numbers come from the reference, and each op is recorded on the
     reference's inputs. `Dumper` explains the arguments.
+
+    >>> loss = tf.reduce_mean(tf.layers.dense(tf.random.normal([8, 4]), 2) ** 2)
+    >>> with tf_ascend.Session() as sess:
+    ...     sess.run(tf.global_variables_initializer())
+    ...     with tf_ascend.dumper(use_dump=True, dump_path="first.h5"):
+    ...         first = sess.run(loss)
+    ...     with tf_ascend.dumper(use_load=True, dump_path="second.h5", load_file_path="first.h5"):
+    ...         print(sess.run(loss) == first)
+    True
     """
 
     framework = "tensorflow"

@@ -11,11 +11,13 @@ from tf_ascend.precision.dumper import Dumper
 class dumper(Dumper):
     """Records the inputs and outputs of every PyTorch op in the block, forward and backward, as one step.
 
-        with dumper(use_dump=True, dump_path="gpu.h5"):
-            criterion(model(images), target).backward()
-
     With `use_load`, each op's inputs are overwritten with the reference's, the model's weights among them.
     `unmatched` then counts the block's ops that the reference lacks. `Dumper` explains the arguments.
+
+    >>> import torch
+    >>> model = torch.nn.Linear(4, 2)
+    >>> with tf_ascend.torch.dumper(use_dump=True, dump_path="gpu.h5"):
+    ...     model(torch.ones(8, 4)).sum().backward()
     """
 
     framework = "torch"

@@ -87,7 +87,14 @@ PROCESS = Process()
 
 
 def report() -> Dict[str, Any]:
-    """Returns the report so far: the target, the passes applied, the device graphs built and run, and the findings."""
+    """Returns the report so far: the target, the passes applied, the device graphs built and run, and the findings.
+
+    >>> [found["code"] for found in tf_ascend.report()["findings"]]
+    []
+
+    Returns:
+        A dict with the keys that docs/findings.md lists.
+    """
     target = find_target()
     heading = {"backend": target.backend, "cann": target.release.name, "chip": target.chip.name}
     found = findings_report.snapshot(heading, _KNOWN_COUNTS[target.backend])

@@ -19,7 +19,7 @@ def endpoint_folder() -> Optional[Path]:
         return None
     written = re.fullmatch(r"file://(?:localhost)?(/.*)", endpoint, re.IGNORECASE)
     if not written:
-        raise StorageError(f"OBS_ENDPOINT={endpoint} is not an absolute path. Write file:///folder, with three slashes.")
+        raise StorageError(f"OBS_ENDPOINT={endpoint} is not a full path. Write file:///folder, with three slashes.")
     for path in (written[1], urllib.request.url2pathname(written[1])):  # As typed, or as a URL escapes it.
         if os.path.isdir(path):
             return Path(path).resolve()

@@ -40,13 +40,26 @@ class _Move(NamedTuple):
 
 
 def copy(src: PathLike, dst: PathLike) -> Copied:
-    """Copies a file, or the contents of a folder, to `dst`. Either side is a local path, obs://... or s3://...
+    """Copies a file, or the contents of a folder. `tf-ascend copy --help` gives the rules and the settings for OBS.
 
-    A file keeps its name if `dst` is a folder or ends in a slash. Files that are already there are left alone,
-    none is deleted, and none is ever left half written.
+    Files that are already there are left alone, none is deleted, and none is ever left half written.
 
-    >>> copy("obs://bucket/dataset/", "/cache/data")  # doctest: +SKIP
-    Copied(files=1300, bytes=41220315, unchanged=0)
+    >>> os.mkdir("photos")
+    >>> np.save("photos/cat.npy", [1, 2, 3])
+    >>> tf_ascend.storage.copy("photos", "backup").files
+    1
+    >>> tf_ascend.storage.copy("photos", "backup").unchanged
+    1
+
+    Args:
+        src: A local path, obs://bucket/path or s3://bucket/path.
+        dst: The same. A file keeps its name if this is a folder or ends in a slash.
+
+    Returns:
+        `files` and `bytes`, which count what was copied, and `unchanged`.
+
+    Raises:
+        StorageError: The source is missing, or a transfer failed. Copy again to go on from the files that arrived.
     """
     return copy_except(src, dst, lambda name: False)
 

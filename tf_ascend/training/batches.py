@@ -6,13 +6,20 @@ import numpy as np
 
 
 def padded_batches(arrays: Any, batch_size: int) -> Iterator[Tuple[Any, np.ndarray]]:
-    """Yields `(batch, mask)`, all of one shape, so that one device graph serves them and no sample is lost.
+    """Yields batches of one shape, so that one device graph serves them all and no sample is lost.
 
-    `arrays` is an array, or a tuple, list or dict of arrays of equal length; `batch` has the same form. The last
-    batch is filled up with copies of the last sample, and the boolean `mask` is False for those.
+    >>> [(batch.tolist(), mask.tolist()) for batch, mask in tf_ascend.padded_batches(np.arange(3), 2)]
+    [([0, 1], [True, True]), ([2, 2], [True, False])]
 
-        >>> [(batch.tolist(), mask.tolist()) for batch, mask in padded_batches(np.arange(3), 2)]
-        [([0, 1], [True, True]), ([2, 2], [True, False])]
+    Args:
+        arrays: An array, or a tuple, list or dict of arrays of equal length.
+        batch_size: The samples in each batch. The last batch is filled up with copies of the last sample.
+
+    Yields:
+        `(batch, mask)`. `batch` has the form of `arrays`, and the boolean `mask` is False for the copies.
+
+    Raises:
+        ValueError: The lengths differ, or `batch_size` is below 1.
     """
     if isinstance(batch_size, bool) or not isinstance(batch_size, numbers.Integral) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number of 1 or more, not {batch_size!r}")

@@ -10,22 +10,33 @@ from tf_ascend.runtime.process import PROCESS
 
 
 def config_proto(config: Optional[tf.ConfigProto] = None, **options: Any) -> tf.ConfigProto:
-    """Returns a ConfigProto for the back end in use. `config` is not changed, and `options` win over it.
+    """Returns a ConfigProto for a session that something else opens.
 
-        with tf.train.MonitoredTrainingSession(config=config_proto(precision_mode="allow_mix_precision")) as sess:
-            ...
+    >>> step = tf.train.get_or_create_global_step()
+    >>> with tf.train.MonitoredTrainingSession(config=tf_ascend.config_proto()) as sess:
+    ...     print(sess.run(step))
+    0
 
-    Raises OptionError if an option is wrong. docs/options.md lists them all.
+    Args:
+        config: A ConfigProto to start from. It is not changed.
+        options: The adapter's options, which win over `config`. docs/options.md lists them all.
+
+    Returns:
+        A new ConfigProto for the back end in use.
+
+    Raises:
+        OptionError: An option is unknown, has a bad value or conflicts with another.
     """
     return build_config(config, options) or tf.ConfigProto()
 
 
 @contextlib.contextmanager
 def host_only() -> Iterator[None]:
-    """Sessions that this thread opens inside the block stay off the NPU, whatever their config.
+    """Keeps the sessions that this thread opens inside the block off the NPU, whatever their config.
 
-        with host_only(), tf.Session() as sess:
-            images = sess.run(decoded)
+    >>> with tf_ascend.host_only(), tf_ascend.Session() as sess:
+    ...     print(sess.run(tf.strings.length("cat")))
+    3
     """
     patch.install()
     before, PROCESS.this_thread.host_only = PROCESS.this_thread.host_only, True

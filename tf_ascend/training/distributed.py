@@ -15,11 +15,21 @@ keras_optimizers.watch_files()  # A script that names a wrapper may go on to loa
 
 
 class DistributedOptimizer(WrappingOptimizer):
-    """Averages the gradients over all ranks before `optimizer` applies them.
+    """Averages the gradients, dense and sparse, over all ranks before `optimizer` applies them.
 
-        train_op = DistributedOptimizer(tf.train.AdamOptimizer(1e-3 * size())).minimize(loss)
+    >>> optimizer = tf_ascend.DistributedOptimizer(tf.train.AdamOptimizer(1e-3 * tf_ascend.size()))
+    >>> train_op = optimizer.minimize(tf.Variable(3.0) ** 2)
 
-    Keras knows its optimizers by class, so one of those is changed in place and returned.
+    `compute_gradients` returns the averages, so clipping them gives the same result on every rank. Gradients from
+    `tf.gradients` are averaged by `apply_gradients`. A `LossScaleOptimizer` may go inside or outside: either way, a
+    step that overflows on one rank is skipped on all. Each rank keeps its own statistics of batch norm. HCCL sends
+    float64 as float32, and its sparse gradients must have the same number of rows on every rank.
+
+    Args:
+        optimizer: A tf.train optimizer, or a Keras one, which is changed in place and returned.
+
+    Raises:
+        TypeError: `optimizer` is of neither kind.
     """
 
     def __new__(cls, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -66,7 +76,21 @@ class _KerasDistribution:
 
 
 def broadcast_variables(root_rank: int = 0) -> tf.Operation:
-    """The op that gives every rank the root's global variables. Run it once, after initialising or restoring."""
+    """Returns the op that gives every rank the global variables of one rank, with slots and `global_step`.
+
+    Run it once, after initializing or restoring; `tf_ascend.Estimator` does so for you. String variables are left out.
+
+    >>> weight = tf.Variable(tf.random.normal([]))
+    >>> with tf_ascend.Session() as sess:
+    ...     sess.run(weight.initializer)
+    ...     sess.run(tf_ascend.broadcast_variables())
+
+    Args:
+        root_rank: The rank whose values are sent.
+
+    Raises:
+        ValueError: The job has no such rank.
+    """
     return broadcast_from(root_rank, tf.global_variables())
 
 

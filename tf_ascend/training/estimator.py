@@ -16,12 +16,24 @@ if not hasattr(tf, "estimator"):
 
 
 class Estimator(tfcompat.AdjustableTraining, tf.estimator.Estimator):
-    """A `tf.estimator.Estimator` whose `train` acts on `RunConfig(iterations_per_loop=n)`.
+    """A `tf.estimator.Estimator` whose `train` runs `iterations_per_loop` steps in each call to the device.
 
-        estimator = Estimator(model_fn, config=RunConfig("model", iterations_per_loop=100))
+    A loop is cut short where training ends, or where a checkpoint, summary or log line is due. So make those periods
+    multiples of the loop; the last two default to 100. Your own hooks are called once per loop. `evaluate` and
+    `predict` never loop, and drop no batch. With several ranks, `train` first broadcasts the variables of rank 0.
 
-    `input_fn` must then return a Dataset. `evaluate` and `predict` never loop. With several ranks, `train` first
-    broadcasts the variables of rank 0.
+    >>> def model_fn(features, mode):
+    ...     loss = tf.reduce_mean(tf.layers.dense(features, 1) ** 2)
+    ...     train_op = tf.train.AdamOptimizer().minimize(loss, tf.train.get_global_step())
+    ...     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+    >>> estimator = tf_ascend.Estimator(model_fn, config=tf_ascend.RunConfig("model", iterations_per_loop=10))
+    >>> estimator = estimator.train(lambda: tf.data.Dataset.from_tensors([[1.0]]).repeat(), max_steps=25)
+    >>> print(estimator.get_variable_value("global_step"))
+    25
+
+    Args:
+        model_fn, model_dir, params, warm_start_from: As for `tf.estimator.Estimator`.
+        config: A `RunConfig`. With `iterations_per_loop`, the `input_fn` of `train` must return a Dataset.
     """
 
     def __init__(self, model_fn: Callable[..., Any], model_dir: Optional[str] = None,

@@ -28,13 +28,31 @@ class Loop(NamedTuple):
 
 
 def device_loop(sess: tf.Session, train_op: Any) -> tf.Operation:
-    """Returns the op that runs the session's `iterations_per_loop` steps of `train_op` in one call.
+    """Returns the op that runs the session's `iterations_per_loop` training steps in one call.
 
-        sess = Session(iterations_per_loop=100)
-        hundred_steps = device_loop(sess, train_op)
+    The session queues all its initializable iterators on the device.
 
-    The batches must come from an initializable tf.data iterator. Feeds, host input and a second loop in the same
-    graph raise, since the chip would train on one batch many times, or not loop at all.
+    >>> batches = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors([[1.0]]).repeat())
+    >>> step = tf.train.get_or_create_global_step()
+    >>> train_op = tf.train.AdamOptimizer().minimize(tf.layers.dense(batches.get_next(), 1) ** 2, step)
+    >>> with tf_ascend.Session(iterations_per_loop=10) as sess:
+    ...     ten_steps = tf_ascend.device_loop(sess, train_op)
+    ...     _ = sess.run([tf.global_variables_initializer(), batches.initializer])
+    ...     sess.run(ten_steps)
+    ...     print(sess.run(step))
+    10
+
+    Args:
+        sess: A plain session, not a monitored one.
+        train_op: One training step. Its batches must come from an initializable tf.data iterator.
+
+    Returns:
+        The op that loops, or `train_op` itself if `iterations_per_loop` is 1.
+
+    Raises:
+        ValueError: The session is a monitored one, or its graph is finalized.
+        RuntimeError: The chip would train on one batch many times, or not loop at all. The causes are feeds, queue
+            runners, a one-shot iterator, a session on the host and a second loop in one graph.
     """
     if not isinstance(sess, tfcompat.BaseSession) or sess.graph.finalized:
         raise ValueError("device_loop adds ops, so it needs a plain Session whose graph is not finalized.")

@@ -12,15 +12,35 @@ from tf_ascend.training.wrapping_optimizer import WrappingOptimizer
 class LossScaleOptimizer(WrappingOptimizer):
     """Scales the backward pass up and its gradients down, so that small gradients survive float16.
 
-        train_op = LossScaleOptimizer(tf.train.AdamOptimizer()).minimize(loss, global_step)
+    It works in graph mode, on every back end. `compute_gradients` returns gradients at their true size.
+    `apply_gradients` refuses those of `tf.gradients`, which are not scaled.
+
+    >>> weight = tf.Variable(3.0)
+    >>> optimizer = tf_ascend.LossScaleOptimizer(tf.train.AdamOptimizer(0.1))
+    >>> gradients, variables = zip(*optimizer.compute_gradients(weight ** 2))
+    >>> train_op = optimizer.apply_gradients(zip(tf.clip_by_global_norm(gradients, 1.0)[0], variables))
 
     A step that overflows changes no weight and none of the optimizer's state, but still advances `global_step`.
+    Updates outside the optimizer still run, such as the moving averages of batch norm. To skip without control flow,
+    each update gets inputs that make it do nothing. The fused updates of `tf.train`'s RMSProp, Adagrad and Ftrl have no
+    such inputs, so each step copies the values that they change.
+
+    A dynamic scale lives in the variables `loss_scale/scale` and `loss_scale/good_steps`. A `Saver` saves them, and so
+    does a `tf.train.Checkpoint` that holds the wrapper. A checkpoint without them restores too, and the scale starts
+    again. With `tf.train.Checkpoint`, call `initialize_or_restore()` for that.
+
+    A wrapped Keras optimizer survives `model_to_estimator`, and `save` with `load_model` of an HDF5 file, which keeps
+    the scale too. Before you load, open a `tf_ascend.Session`, import this class or use `tf-ascend run`. Without
+    tf_ascend, the file loads with the bare optimizer. The same holds for `DistributedOptimizer`.
 
     Args:
         optimizer: A tf.train optimizer, or a Keras one, which is changed in place and returned.
-        loss_scale: A fixed number, or "dynamic": that scale halves on overflow and doubles after 2,000 good steps. It
-            lives in the variables `loss_scale/scale` and `loss_scale/good_steps`.
+        loss_scale: A fixed number, or "dynamic". A dynamic scale halves on overflow and doubles after 2,000 good steps,
+            between 1 and 2**24.
         first_scale: Where a dynamic scale starts.
+
+    Raises:
+        TypeError: `optimizer` is of neither kind.
     """
 
     def __new__(cls, optimizer: Any, loss_scale: LossScale = "dynamic", first_scale: float = FIRST_SCALE) -> Any:

@@ -8,7 +8,20 @@ from tf_ascend import backends
 
 
 def dropout(x: Any, *, rate: Any, seed: Optional[int] = None) -> tf.Tensor:
-    """Zeroes each element with probability `rate`, a number or scalar tensor, and scales the rest up."""
+    """Returns `x` with some elements set to zero and the rest scaled up.
+
+    On the NPU it uses the vendor's kernel, which has its own random numbers. Elsewhere it is `tf.nn.dropout`.
+
+    >>> hidden = tf_ascend.ops.dropout(tf.ones([8, 4]), rate=0.1)
+
+    Args:
+        x: A float tensor.
+        rate: The probability of a zero, as a number or a scalar tensor.
+        seed: The op's random seed.
+
+    Raises:
+        ValueError: `rate` is a number below 0, or 1 or more.
+    """
     x = tf.convert_to_tensor(x)
     if not isinstance(rate, numbers.Real):
         return backends.current().dropout(x, tf.cast(rate, x.dtype.base_dtype), seed)
@@ -18,5 +31,8 @@ def dropout(x: Any, *, rate: Any, seed: Optional[int] = None) -> tf.Tensor:
 
 
 def gelu(x: Any) -> tf.Tensor:
-    """The Gaussian error linear unit, in the tanh form that BERT and the vendor's kernel use."""
+    """Returns the Gaussian error linear unit of `x`, in the tanh form that BERT and the vendor's kernel use.
+
+    >>> hidden = tf.layers.dense(tf.ones([8, 4]), 16, tf_ascend.ops.gelu)
+    """
     return backends.current().gelu(tf.convert_to_tensor(x))

@@ -15,11 +15,20 @@ _STOCK = inspect.signature(tf.estimator.RunConfig.__init__)
 
 
 class RunConfig(tf.estimator.RunConfig):
-    """A `tf.estimator.RunConfig`, with the same arguments, that also takes the adapter's options as keywords.
+    """A `tf.estimator.RunConfig`, with the same arguments and defaults, that also takes the adapter's options.
 
-        config = RunConfig("model", save_checkpoints_steps=500, precision_mode="allow_mix_precision")
+    It works in any Estimator, and `replace` takes options too. Only `tf_ascend.Estimator` acts on
+    `iterations_per_loop`; a stock one warns and uses 1.
 
-    It works in any Estimator. Only `tf_ascend.Estimator` acts on `iterations_per_loop`.
+    >>> config = tf_ascend.RunConfig("model", save_checkpoints_steps=500, precision_mode="allow_mix_precision")
+    >>> config.save_checkpoints_steps
+    500
+
+    Args:
+        options: The adapter's options, as for `config_proto`.
+
+    Raises:
+        OptionError: An option is unknown, has a bad value or conflicts with another.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

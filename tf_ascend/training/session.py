@@ -38,12 +38,25 @@ class _FastRuns:
 class Session(_FastRuns, tf.Session):
     """A `tf.Session` that runs on the NPU where there is one, and rehearses elsewhere.
 
-        with Session(precision_mode="allow_mix_precision") as sess:
-            sess.run(tf.constant(1.0) + 1.0)
+    >>> with tf_ascend.Session(precision_mode="allow_mix_precision") as sess:
+    ...     print(sess.run(tf.constant(1.0) + 1.0))
+    2.0
 
-    `options` are the adapter's keys, as for `config_proto`. `config` is not changed.
+    Args:
+        target, graph: As for `tf.Session`.
+        config: A ConfigProto to start from. It is not changed.
+        options: The adapter's options, as for `config_proto`.
+
+    Raises:
+        OptionError: An option is unknown, has a bad value or conflicts with another.
     """
 
 
 class InteractiveSession(_FastRuns, tf.InteractiveSession):
-    """A `tf.InteractiveSession` with the options of `Session`."""
+    """A `tf.InteractiveSession` with the arguments of `Session`.
+
+    >>> sess = tf_ascend.InteractiveSession()
+    >>> print(tf.constant(3).eval())
+    3
+    >>> sess.close()
+    """

@@ -17,14 +17,21 @@ class Job(NamedTuple):
 
 
 def job(argv: Optional[Sequence[str]] = None) -> ContextManager[Job]:
-    """Reads --data_url and --train_url from the command line, or from `argv`, and yields local paths for both.
+    """Gives a script local paths for a job's --data_url and --train_url, in place of a boot file.
 
     The data is fetched and unpacked once per node, and earlier outputs are restored. New ones are uploaded while the
-    block runs and when it ends, by an exception or SIGTERM too. `job.argv` holds the flags that are not the platform's.
+    block runs and when it ends, by an exception or SIGTERM too. `tf-ascend modelarts pack --help` gives the rules.
 
-    >>> with job(["--train_url=output", "--num_gpus=1", "--epochs=3"]) as this:
-    ...     this.argv
+    >>> with tf_ascend.modelarts.job(["--train_url=output", "--num_gpus=1", "--epochs=3"]) as job:
+    ...     np.save(os.path.join(job.output_path, "result.npy"), [1, 2, 3])
+    ...     print(job.argv)
     ['--epochs=3']
+
+    Args:
+        argv: The job's flags. The default is the command line.
+
+    Yields:
+        `data_path` (None without --data_url), `output_path`, and `argv`: the flags that are not the platform's.
     """
     return running(sys.argv[1:] if argv is None else argv)
 

@@ -1,0 +1,1 @@
+"""Each module writes the generated part of one or two reference pages."""
