@@ -2,7 +2,7 @@
 import pytest
 
 from tests.support import cli, python
-from tf_ascend.cli import COMMANDS
+from tf_ascend.cli import COMMANDS, main
 
 SHOWS_IMPORTS = """
 import atexit, sys
@@ -17,6 +17,14 @@ def test_help_loads_no_tensorflow(name):
     done = python("-c", SHOWS_IMPORTS, name, "--help")
     assert done.returncode == 0 and done.stdout.startswith(f"usage: tf-ascend {name}")
     assert done.stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize("flag", ["-h", "--help"])
+def test_only_the_long_help_has_the_details(flag, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["modelarts", "pack", flag])
+    shown = capsys.readouterr().out
+    assert "--data-flag NAME" in shown and ("### What is packed" in shown) == (flag == "--help")
 
 
 @pytest.mark.parametrize("args", [["chek"], ["--nothing"], ["smi", "--nothing"]])

@@ -19,12 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     parser = Parser(prog="tf-ascend train", usage="%(prog)s MODEL [flags]", add_help=False)
-    parser.add_argument("-h", "--help", action="store_true", help="show this help")
+    parser.add_argument("-h", "--help", action="store_true", help="show the flags; --help adds the details")
     parser.add_argument("--model", type=str.lower, choices=train.MODELS, help="in place of MODEL, for the launchers")
     _add_own_flags(parser)
     args, flags = parser.parse_known_args(args.flags, args)
     if args.help:
-        print(parser.format_help(), train.model_help(args.model), parser.details(), sep="\n", end="")
+        details = [] if "-h" in args.flags else [parser.details()]
+        print(parser.format_help(), train.model_help(args.model), *details, sep="\n", end="")
         return 0
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
         summary = train.train(args.model, flags, output_path=args.output_path, cards=args.cards,

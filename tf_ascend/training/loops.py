@@ -30,7 +30,7 @@ class Loop(NamedTuple):
 def device_loop(sess: tf.Session, train_op: Any) -> tf.Operation:
     """Returns the op that runs the session's `iterations_per_loop` training steps in one call.
 
-    The session queues all its initializable iterators on the device.
+    The session queues all its initializable iterators on the device. A loop does not work with `dynamic_input=True`.
 
     >>> batches = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors([[1.0]]).repeat())
     >>> step = tf.train.get_or_create_global_step()
