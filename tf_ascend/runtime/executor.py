@@ -22,6 +22,7 @@ from tf_ascend.passes.float16 import flag
 from tf_ascend.runtime import opening
 from tf_ascend.runtime.float16.observer import Float16Observer
 from tf_ascend.runtime.float16.settings import simulated_precision
+from tf_ascend.runtime.loan import between_loans
 from tf_ascend.runtime.meter import Meter
 from tf_ascend.runtime.monitor import SessionMonitor, Watch
 from tf_ascend.runtime.observers import Observer, TrainingRun, extended, observed
@@ -205,9 +206,15 @@ class Executor:
     def _planned(self, request: Request, plan: Plan, watch: Watch) -> Step:
         if self.planner:
             request = self.planner.private.view.request(request)
-        steps = [(monitored.stage.stage, self.monitor.wrap(
-            monitored, request if plan.is_whole else monitored.stage.stage.request,
-            functools.partial(self._prepare, monitored.stage))) for monitored in watch.stages]
+        steps = []
+        for monitored in watch.stages:
+            stage = monitored.stage.stage
+            step = self.monitor.wrap(monitored, request if plan.is_whole else stage.request,
+                                     functools.partial(self._prepare, monitored.stage))
+            writes = [access.holder.name for access in monitored.stage.accesses if access.writes and access.on_device]
+            if self.planner and writes and not (stage.loan or self.backend.simulates):  # A rehearsal copies nothing.
+                step = between_loans(step, writes, self.planner.locks)
+            steps.append((stage, step))
         return steps[0][1] if plan.is_whole else chain(request, steps, _with_metadata_merged)
 
     def _sparing_the_device(self, request: Request, plan: Plan, watch: Watch, asking: Step) -> Step:

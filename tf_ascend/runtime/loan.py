@@ -1,8 +1,10 @@
 """Lending the device's variables to a host stage, so that no write is lost to an error or to another thread."""
 import contextlib
-from typing import Any, Callable, Dict, Sequence
+from typing import Any, Callable, Dict, Iterable, List, Sequence
 
 import tensorflow.compat.v1 as tf
+
+from tf_ascend.graph.signature import Step
 
 Part = Callable[..., None]  # Runs one stage of a call.
 
@@ -28,6 +30,20 @@ class Loan:
                     _run_all(parts[work + 1:], arguments)
                 raise
             _run_all(parts[work + 1:], arguments)
+
+
+def between_loans(step: Step, writes: Iterable[str], locks: Dict[str, Any]) -> Step:
+    """Returns a device stage that waits while another thread has borrowed a variable that it writes."""
+    names = sorted(writes)
+
+    def run(values: Sequence[Any], options: Any, metadata: Any) -> List[Any]:
+        with contextlib.ExitStack() as held:
+            for name in names if locks else ():
+                if name in locks:
+                    held.enter_context(locks[name])
+            return step(values, options, metadata)
+
+    return run
 
 
 def _run_all(parts: Sequence[Part], arguments: Sequence[Any]) -> None:

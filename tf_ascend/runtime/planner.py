@@ -40,7 +40,7 @@ class Planner:
         self._graph, self._mode, self._cuts = graph, mode, cuts
         self._sides = Sides(mode)
         self._copiers: Dict[tf.Operation, Tuple[tf.Tensor, tf.Operation]] = {}
-        self._locks: Dict[str, Any] = defaultdict(threading.Lock)
+        self.locks: Dict[str, Any] = defaultdict(threading.Lock)
 
     @without_collections()
     def plan(self, request: Request) -> Plan:
@@ -108,7 +108,7 @@ class Planner:
             written = [variable for variable, _, writes in borrowed if writes]
             # A stage that waits on a queue takes no lock, since the thread that it waits for might need it.
             waits = any(traits(node.type).enqueues or traits(node.type).dequeues for node in members)
-            locks = {variable.name: self._locks[variable.name] for variable, _, _ in borrowed if not waits}
+            locks = {variable.name: self.locks[variable.name] for variable, _, _ in borrowed if not waits}
             loan = Loan([node.name for node in read], [node.name for node in written], locks) if borrowed else None
             stages += [one._replace(loan=loan)
                        for one in (*self._copy(read, to_host=True), stage, *self._copy(written, to_host=False))]
