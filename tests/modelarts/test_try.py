@@ -230,7 +230,7 @@ def test_a_finished_job_that_is_extended_files_each_loss_once(bucket, tmp_path, 
     pack(tmp_path, "lenet")
     for steps in (3, 5):
         assert main(["modelarts", "try", str(bare["cwd"]), f"--train_url={bucket.url}/out/", "--batch_size=8",
-                     f"--train_steps={steps}"]) == 0
+                     "--iterations_per_loop=1", f"--train_steps={steps}"]) == 0
     assert len(bucket.get("out/0/train_LeNet_bs8_1p_acc_loss.txt").split()) == 5
 
     summary = bucket.get("out/0/summary.json")  # A clone of the job with another rate must not take the credit.
