@@ -125,6 +125,19 @@ def test_a_copy_leads_no_write_back_to_the_project(tmp_path, monkeypatch):
     assert (project.copy(copy, project.listing()) / "runs/1/log").read_text() == "new"
 
 
+def test_a_data_set_is_linked_file_by_file_and_a_trained_model_is_copied(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "MOST_BYTES", 1000)
+    root = write_tree(tmp_path / "mine", {"best.h5": "x" * 500, **{f"data/{n}.jpg": "image" for n in range(2500)}})
+    project, before = workspace.Workspace(root), read_tree(root)
+    copy = project.copy(tmp_path / "copy", project.listing())
+    assert read_tree(copy) == before
+    (copy / "best.h5").write_text("untrained")
+    (copy / "data/cache.npy").write_text("new")
+    for path in copy.glob("data/*.jpg"):
+        path.unlink()
+    assert read_tree(root) == before
+
+
 def test_the_8p_launcher_starts_eight_ranks_and_fails_if_none_trains(tmp_path):
     root = write_tree(tmp_path / "mine", {"train.py": "import os; open('rank' + os.environ['RANK_ID'], 'w')"})
     Folder(tmp_path / "out").write(launchers("net", workspace.Workspace(root), ["train.py"], RunFlags(), False, True),

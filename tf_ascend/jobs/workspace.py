@@ -3,14 +3,14 @@ import glob
 import os
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 from tf_ascend.jobs.modelarts import flags
 from tf_ascend.jobs.modelarts.pack.folder import is_code_folder
 
-MOST_BYTES = 2 * 10**9  # To copy. The largest files beyond that are linked.
-MOST_ENTRIES = 2000  # A fuller folder is a data set, and is linked whole.
+MOST_BYTES = 2 * 10**9  # To copy. Each file beyond that is linked.
 RESULT_FILE = "port.json"  # Marks a folder that `port` wrote.
 RESULTS_MARK = ".tf-ascend-results"  # Marks a launcher's --output_path.
 _STATE_FILE = "checkpoint"  # TensorFlow's list of a folder's checkpoints.
@@ -26,6 +26,11 @@ class Listing(NamedTuple):
 
     def checkpoint_lists(self) -> List[Path]:
         return [path for path in self.files if path.name == _STATE_FILE]
+
+    def data_last(self) -> List[Path]:
+        """Returns the files, ending with the large ones of a common type. A script seldom overwrites those."""
+        counts = Counter(path.suffix for path in self.files)
+        return sorted(self.files, key=lambda path: self.files[path][0] * counts[path.suffix])
 
 
 class Workspace(NamedTuple):
@@ -48,15 +53,17 @@ class Workspace(NamedTuple):
                 elif path in left_out or _is_ours(path):
                     found.ours.append(path)
                 else:
-                    (found.linked if _is_bulk(path) else found.folders).append(path)
+                    (found.linked if _is_tooling(path) else found.folders).append(path)
         return found
 
     def copy(self, to: Path, listing: Listing) -> Path:
         """Makes the copy, and returns where the script starts. In an earlier copy, the newer of two files stays."""
         for folder in listing.folders:
             (to / folder.relative_to(self.root)).mkdir(parents=True, exist_ok=True)
-        hidden, linked, size = listing.checkpoint_lists() if self.fresh else [], list(listing.linked), 0
-        for path in sorted(listing.files.keys() - hidden, key=listing.files.__getitem__):
+        linked, size = list(listing.linked), 0
+        for path in listing.data_last():
+            if self.fresh and path.name == _STATE_FILE:
+                continue
             size += listing.files[path][0]
             copy = to / path.relative_to(self.root)
             if size > MOST_BYTES:
@@ -126,6 +133,6 @@ def _is_ours(folder: Path) -> bool:
     return is_delivery or os.path.exists(folder / RESULTS_MARK) or is_code_folder(folder)
 
 
-def _is_bulk(folder: Path) -> bool:
+def _is_tooling(folder: Path) -> bool:
     names = os.listdir(folder)
-    return folder.name == ".git" or len(names) > MOST_ENTRIES or "pyvenv.cfg" in names or "conda-meta" in names
+    return folder.name == ".git" or "pyvenv.cfg" in names or "conda-meta" in names
