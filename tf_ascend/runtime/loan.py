@@ -41,7 +41,8 @@ def between_loans(step: Step, writes: Iterable[str], locks: Dict[str, Any]) -> S
             for name in names if locks else ():
                 if name in locks:
                     held.enter_context(locks[name])
-            return step(values, options, metadata)
+            results = step(values, options, metadata)
+        return results
 
     return run
 
