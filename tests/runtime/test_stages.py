@@ -109,6 +109,16 @@ def test_filling_a_queue_costs_no_device_graph(backend):
     assert tf_ascend.report()["device_runs"] == 0
 
 
+def test_a_constant_that_both_sides_use_costs_no_device_graph(backend):
+    words = tf.placeholder(tf.string, [None])
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 3.0)
+    total = tf.reduce_sum(tf.maximum(table.lookup(words), 3.0))
+    with Session() as sess:
+        sess.run(table.initializer)
+        assert sess.run(total, {words: ["a", "b"]}) == 6
+    assert tf_ascend.report()["device_runs"] == 1
+
+
 def test_an_op_ahead_of_a_fetch_and_of_an_iterators_initializer_runs_once(backend):
     order, total = tf.random.shuffle(tf.range(8)), tf.Variable(0.0)
     batches = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensors(order))

@@ -13,6 +13,7 @@ from tf_ascend.graph.control_flow import inner_nodes
 from tf_ascend.graph.nodes import VARIANT, Node, connect, in_order, nodes_of, without_collections
 from tf_ascend.graph.placement import Placement
 from tf_ascend.graph.signature import Request, Signature, Stage
+from tf_ascend.graph.traversal import upstream
 from tf_ascend.passes import apply_passes
 from tf_ascend.passes.editor import Editor
 from tf_ascend.runtime.loan import Loan
@@ -150,6 +151,10 @@ def _adapter_agrees(placement: Placement, pinned: Set[tf.Operation], host: Dict[
         if (node.op in pinned and node not in placement.blame) or (
                 node in placement.blame and node.op not in host and node.type not in TRIVIAL | MESSAGES):
             return False
+    # TensorFlow makes one of equal constants. If both sides use it, the adapter builds a device graph for it alone.
+    ahead = upstream(edge.source for edge in placement.crossings if edge.source and edge.source in placement.blame)
+    if not may_cut and any(node.constants and node.type != "RestoreV2" for node in ahead):
+        return False
     inner = inner_nodes(placement.nodes) if placement.crossings else set()
     for edge in placement.crossings:
         assert edge.source
