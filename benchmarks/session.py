@@ -96,15 +96,15 @@ def main():
     tf.logging.set_verbosity(tf.logging.ERROR)
     calls = contenders(tiny_step)
     tiny = ratios(calls, rounds=40, steps=200)
-    print(f"tiny fed step, of tf.Session.run: plain {tiny['plain']:.2f} (target 0.35), "
-          f"rehearsal {tiny['rehearsal']:.2f} (target 0.6), the raw call {tiny['raw']:.2f}")
+    print(f"tiny fed step, of tf.Session.run: plain {tiny['plain']:.2f} (target 0.3), "
+          f"rehearsal {tiny['rehearsal']:.2f} (target 0.4), the raw call {tiny['raw']:.2f}")
     before = resident_mb()
     for _ in range(100_000):
         calls["rehearsal"]()
     print(f"memory over 100,000 rehearsed steps: {resident_mb() - before:+.1f} MB (target: flat)")
     real = ratios(contenders(lenet_step), rounds=40, steps=5)
-    print(f"rehearsed LeNet step: {real['rehearsal']:.2f} of tf.Session.run, {real['rehearsal'] / real['plain']:.2f} "
-          "of plain (target 1.05)")
+    print(f"rehearsed LeNet step: {real['rehearsal']:.2f} of tf.Session.run (target 1.0), {real['rehearsal'] / real['plain']:.2f} "
+          "of plain")
     added = (tiny["measured"] - tiny["rehearsal"]) * tiny["seconds"]  # Beside a LeNet step it is lost in the noise.
     print(f"measuring adds {added * 1e6:.0f} microseconds, {added / real['seconds']:.1%} of a LeNet step (target 2%)")
     start_up()
