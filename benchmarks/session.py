@@ -103,8 +103,8 @@ def main():
         calls["rehearsal"]()
     print(f"memory over 100,000 rehearsed steps: {resident_mb() - before:+.1f} MB (target: flat)")
     real = ratios(contenders(lenet_step), rounds=40, steps=5)
-    print(f"rehearsed LeNet step: {real['rehearsal']:.2f} of tf.Session.run (target 1.0), {real['rehearsal'] / real['plain']:.2f} "
-          "of plain")
+    print(f"rehearsed LeNet step: {real['rehearsal']:.2f} of tf.Session.run (target 1.0), "
+          f"{real['rehearsal'] / real['plain']:.2f} of plain")
     added = (tiny["measured"] - tiny["rehearsal"]) * tiny["seconds"]  # Beside a LeNet step it is lost in the noise.
     print(f"measuring adds {added * 1e6:.0f} microseconds, {added / real['seconds']:.1%} of a LeNet step (target 2%)")
     start_up()
