@@ -55,9 +55,8 @@ Proceed = Callable[[Call], List[Any]]
 
 class Executor:
     def __init__(self, session: Any, audited: bool) -> None:
-        self._session: Any = weakref.proxy(session)  # A cycle would keep a dropped session, and its device, open.
-        self._reference = weakref.ref(session)
-        self._graph, self._audited = session.graph, audited
+        self._reference = weakref.ref(session)  # A cycle would keep a dropped session, and its device, open.
+        self._audited = audited
         self.graph, self.lock = session.graph, threading.RLock()
         self.has_run = False
         self.planner: Optional[Planner] = None  # None for a session that gets no passes and no stages.
@@ -79,7 +78,7 @@ class Executor:
             target, given = find_target(), tfcompat.config_of(session)
             config = opening.config_to_start(given, session, target)
             self.backend, self.settings = backends.current(target), Settings(config, target)
-            self.monitor = SessionMonitor(self.backend, self.settings, self._graph, self._audited)
+            self.monitor = SessionMonitor(self.backend, self.settings, self.graph, self._audited)
             is_rehearsed = self.monitor.offloads and self.backend.simulates
             precision = simulated_precision(self.settings) if is_rehearsed else None
             if self.is_side:
@@ -87,13 +86,13 @@ class Executor:
             if self.monitor.offloads and self.settings.ours:
                 # With parameter servers, or with in_out_pair, the user has said where the work goes.
                 cuts = not (session.sess_str or self.settings["in_out_pair"] or self.settings["job"] != "localhost")
-                self.planner = Planner(self._graph, mode_of(self.settings), cuts, precision)
+                self.planner = Planner(self.graph, mode_of(self.settings), cuts, precision)
                 self.private = self.planner.private
             elif precision:
-                self.private = PrivateGraph(self._graph, precision)
+                self.private = PrivateGraph(self.graph, precision)
             executed = self.backend.config_to_execute(config)
             if self.private or executed is not given:
-                tfcompat.reopen(session, self.private.graph if self.private else self._graph, config, executed)
+                tfcompat.reopen(session, self.private.graph if self.private else self.graph, config, executed)
             self.has_run = True
 
     def step(self, request: Request, owner: Hashable = None) -> Step:
@@ -122,10 +121,10 @@ class Executor:
             return self.planner.plan(request)
         if self.monitor.offloads:
             mode = mode_of(self.settings, frozenset(self._seen_functions))
-            self._seen_functions.update(tfcompat.functions(self._graph))
+            self._seen_functions.update(tfcompat.functions(self.graph))
             placement = Placement(nodes_of(request.signature), mode)
             if self.private:
-                with tfcompat.unchanging(self._graph):
+                with tfcompat.unchanging(self.graph):
                     self.private.copy(self.private.missing(request), placements=[placement])
             return Plan.whole(request, placement)
         is_checked = self.backend.follows_adapter or self.settings.loop_steps > 1 or (self._audited and size() > 1)
@@ -144,7 +143,7 @@ class Executor:
         else:
             native = ([*map(tfcompat.native_tensor, request.feeds)], [*map(tfcompat.native_tensor, request.fetches)],
                       [*map(tfcompat.native_op, request.targets)])
-        tfcompat.extend(self._session)
+        tfcompat.extend(self._reference())
         if private and private.lowering and not self._has_flag:
             self._has_flag = True
             self.run_own(targets=[flag.CLEAR])
